@@ -48,6 +48,10 @@ type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec { return codec{encoding.GetCodecV2(grpcproto.Name)} }
 
+// Name is empty so that gRPC sends the plain content type application/grpc.
+// Google's front end answers 404 to one with a subtype, such as application/grpc+proto.
+func (codec) Name() string { return "" }
+
 func (codec) Unmarshal(data mem.BufferSlice, into any) error {
 	b, ok := pool.Get().(*buffers)
 	if !ok {
