@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"time"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
 // savedConfig is what a store needs for its events to be written. It is a stored format.
 type savedConfig struct {
-	Pipeline  *config.Pipeline `json:"pipeline"`
-	Numbering proto.Numbering  `json:"numbering"`
+	Pipeline  *spec.Pipeline  `json:"pipeline"`
+	Numbering proto.Numbering `json:"numbering"`
 }
 
 const configNote = "config"
@@ -43,7 +43,7 @@ func (e *HeldError) Error() string {
 }
 
 // resume lays out a config so that it reads what the store holds. With nothing held, any config will do.
-func (p *Pipeline) resume(cfg *config.Pipeline) (*proto.Layout, error) {
+func (p *Pipeline) resume(cfg *spec.Pipeline) (*proto.Layout, error) {
 	saved, err := SavedLayout(p.store)
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func (p *Pipeline) resume(cfg *config.Pipeline) (*proto.Layout, error) {
 	}
 }
 
-func follow(current *proto.Layout, cfg *config.Pipeline, held int64) (next *proto.Layout, regrouped bool, err error) {
+func follow(current *proto.Layout, cfg *spec.Pipeline, held int64) (next *proto.Layout, regrouped bool, err error) {
 	if next, err = proto.NewLayout(cfg, current.Numbering()); err != nil {
 		return nil, false, err
 	}
@@ -79,7 +79,7 @@ func follow(current *proto.Layout, cfg *config.Pipeline, held int64) (next *prot
 }
 
 // Propose checks a new config. Its layout can be given to Adopt, unless the pipeline has to be opened anew for it.
-func (p *Pipeline) Propose(cfg *config.Pipeline) (layout *proto.Layout, reopen bool, err error) {
+func (p *Pipeline) Propose(cfg *spec.Pipeline) (layout *proto.Layout, reopen bool, err error) {
 	layout, regrouped, err := follow(p.Layout(), cfg, p.store.Stats().Held)
 	return layout, regrouped || cfg.Subscription != p.Layout().Pipeline.Subscription, err
 }
@@ -128,7 +128,7 @@ type codec struct {
 	counters *counters
 }
 
-func (c codec) Bury(now time.Time, key, body []byte, rejection string) (letters []window.Letter) {
+func (c codec) Bury(now time.Time, key, body []byte, rejection string) (letters []window.DeadLetter) {
 	cause, reason := proto.Rejected, "BigQuery cannot take it: "+rejection+"; correct the value, or change its column"
 	if rejection == "" {
 		cause, reason = proto.ReusedID, c.ReusedIDReason()
@@ -136,7 +136,7 @@ func (c codec) Bury(now time.Time, key, body []byte, rejection string) (letters 
 	made := c.Letters(now, key, body, cause, reason)
 	c.counters.noteLetters(made)
 	for _, l := range made {
-		letters = append(letters, window.Letter{ID: l.ID, Group: l.Group, Row: l.Row})
+		letters = append(letters, window.DeadLetter{ID: l.ID, Group: l.Group, Row: l.Row})
 	}
 	return letters
 }

@@ -23,7 +23,7 @@ const (
 type destination struct {
 	pipeline *Pipeline
 	table    Table
-	shelf    *window.Shelf
+	shelf    *window.Partition
 	letters  bool
 	activity string // in problems
 	note     string // where the table's identity is saved
@@ -39,7 +39,7 @@ type destination struct {
 	identity string
 }
 
-func (p *Pipeline) newDestination(table Table, shelf *window.Shelf) (*destination, error) {
+func (p *Pipeline) newDestination(table Table, shelf *window.Partition) (*destination, error) {
 	d := &destination{pipeline: p, table: table, shelf: shelf, changed: make(chan struct{}, 1), activity: "writing rows", note: "table"}
 	lanes := rowLanes
 	if d.letters = shelf == p.store.Letters; d.letters {

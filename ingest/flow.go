@@ -76,7 +76,7 @@ func (p *Pipeline) encode(messages []proto.Message, lease *lease) {
 			out.Events = append(out.Events, window.Event{Key: e.Key, Day: e.Day, ID: e.ID, Body: e.Body, Receipt: lease.receipt(i)})
 		}
 		for _, l := range batch.Letters[len(out.Letters):] {
-			out.Letters = append(out.Letters, window.Letter{ID: l.ID, Group: l.Group, Row: l.Row, Receipt: lease.receipt(i)})
+			out.Letters = append(out.Letters, window.DeadLetter{ID: l.ID, Group: l.Group, Row: l.Row, Receipt: lease.receipt(i)})
 		}
 	}
 	out.Skipped = batch.Skipped

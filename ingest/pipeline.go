@@ -10,14 +10,14 @@ import (
 
 	"go.uber.org/zap"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
 // Options are a pipeline's parts.
 type Options struct {
-	Config *config.Pipeline
+	Config *spec.Pipeline
 	// Store is open, and is closed with the pipeline. If it is in memory, messages are acked only once written.
 	Store *window.Store
 	// Subscription is nil if events are added to the store by the caller.

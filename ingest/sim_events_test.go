@@ -9,11 +9,12 @@ import (
 	"github.com/dgryski/go-farm"
 
 	"nestd/internal/config"
+	"nestd/proto/spec"
 )
 
 // simConfig is the parts of the pipeline's config that change.
 type simConfig struct {
-	window     config.Window
+	window     spec.Window
 	noteColumn bool // trips has a column for the field that is otherwise left over
 	notesArray bool // another array is aligned with trips, and comes before it
 }
@@ -42,7 +43,7 @@ pipelines:
     skip: {kind: heartbeat}
 `
 
-func (c simConfig) parse() *config.Pipeline {
+func (c simConfig) parse() *spec.Pipeline {
 	var array, column string
 	if c.notesArray {
 		array = "notes: {when: {kind: trip}, fields: {note: STRING}}"

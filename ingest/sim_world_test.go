@@ -12,6 +12,7 @@ import (
 
 	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
@@ -250,8 +251,8 @@ func (s *simulation) redraw() {
 	s.config.notesArray = s.config.notesArray || s.chance(0.2)
 }
 
-func (s *simulation) drawWindow() config.Window {
-	w := config.Window{
+func (s *simulation) drawWindow() spec.Window {
+	w := spec.Window{
 		Grace: pick(s, time.Minute, 15*time.Minute, 2*time.Hour), Idle: pick(s, 0, 0, 30*time.Second, 10*time.Minute, 3*time.Hour),
 		MaxAge: pick(s, 5*time.Minute, 4*time.Hour, 26*time.Hour, 26*time.Hour), MaxBytes: pick(s, 1<<10, 8<<10, 4<<20, 4<<20),
 		MaxEvents: pick(s, 0, 0, 0, 1, 3, 100),

@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"nestd/ingest/fault"
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
 // Status is a pipeline at one moment. It holds no event's contents.
 type Status struct {
-	Config *config.Pipeline
+	Config *spec.Pipeline
 	// Stats' totals last as long as the store; Counts start with the process.
 	window.Stats
 	Counts
@@ -73,7 +73,7 @@ func (c *counters) update(change func(*Counts)) {
 	change(&c.counts)
 }
 
-func (c *counters) noteLetters(letters []proto.Letter) {
+func (c *counters) noteLetters(letters []proto.DeadLetter) {
 	c.update(func(counts *Counts) {
 		for _, l := range letters {
 			counts.Letters[l.Cause]++

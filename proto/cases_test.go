@@ -54,7 +54,7 @@ type caseRun struct {
 	layout   *Layout
 	messages int
 	windows  map[string][]Event
-	letters  []Letter
+	letters  []DeadLetter
 }
 
 func (c *caseRun) publish(lines []string) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -36,19 +36,19 @@ func (l *Layout) Regrouping(next *Layout) string {
 	return ""
 }
 
-func sameKey(a, b *config.Field) bool {
+func sameKey(a, b *spec.Field) bool {
 	return strings.EqualFold(a.Name, b.Name) && a.Type == b.Type && sameOrigin(a, b)
 }
 
 // sameOrigin allows for a producer's rename: the old path is still read, if under `also`.
-func sameOrigin(was, now *config.Field) bool {
-	reads := func(f *config.Field, path config.Path) bool {
-		return slices.ContainsFunc(f.From, func(p config.Path) bool { return samePath(p, path) })
+func sameOrigin(was, now *spec.Field) bool {
+	reads := func(f *spec.Field, path spec.Path) bool {
+		return slices.ContainsFunc(f.From, func(p spec.Path) bool { return samePath(p, path) })
 	}
 	return reads(now, was.From[0]) || reads(was, now.From[0])
 }
 
-func sameIDPart(a, b config.Field) bool {
-	hashedAsTyped := func(f config.Field) bool { return f.Type == value.String || f.Type == value.Int64 }
+func sameIDPart(a, b spec.Field) bool {
+	hashedAsTyped := func(f spec.Field) bool { return f.Type == value.String || f.Type == value.Int64 }
 	return sameOrigin(&a, &b) && (a.Type == b.Type || hashedAsTyped(a) && hashedAsTyped(b))
 }

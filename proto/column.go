@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -25,7 +25,7 @@ type Column struct {
 
 	// Field says where an event's value comes from. It is nil for arrays, the day, rollups,
 	// nestd's own columns and retired ones.
-	Field *config.Field `json:"-"`
+	Field *spec.Field `json:"-"`
 
 	byNumber []*Column
 	// plainSince is the version from which a fingerprint takes all of its bytes as they are.
@@ -61,7 +61,7 @@ func (c *Column) add(child *Column) *Column {
 	return child
 }
 
-func (c *Column) addFields(fields []*config.Field) (added []*Column) {
+func (c *Column) addFields(fields []*spec.Field) (added []*Column) {
 	for _, f := range fields {
 		column := c.add(&Column{Name: f.Name, Type: f.Type, Repeated: f.Repeated, Field: f})
 		column.addFields(f.Fields)
@@ -70,16 +70,16 @@ func (c *Column) addFields(fields []*config.Field) (added []*Column) {
 	return added
 }
 
-// Trail leads from a top-level column down to one inside it.
-type Trail []*Column
+// ColumnPath leads from a top-level column down to one inside it.
+type ColumnPath []*Column
 
 // Leaf is the column that the trail ends at.
-func (t Trail) Leaf() *Column { return t[len(t)-1] }
+func (t ColumnPath) Leaf() *Column { return t[len(t)-1] }
 
-func (t Trail) then(c *Column) Trail { return append(slices.Clip(t), c) }
+func (t ColumnPath) then(c *Column) ColumnPath { return append(slices.Clip(t), c) }
 
 // Names gives the name of each column on the way.
-func (t Trail) Names() []string {
+func (t ColumnPath) Names() []string {
 	names := make([]string, len(t))
 	for i, c := range t {
 		names[i] = c.Name
@@ -87,10 +87,10 @@ func (t Trail) Names() []string {
 	return names
 }
 
-func (t Trail) String() string { return strings.Join(t.Names(), ".") }
+func (t ColumnPath) String() string { return strings.Join(t.Names(), ".") }
 
 // leaves lists what lies below trail through STRUCTs that are not repeated. A list is one leaf.
-func leaves(trail Trail, columns []*Column) (found []Trail) {
+func leaves(trail ColumnPath, columns []*Column) (found []ColumnPath) {
 	for _, c := range columns {
 		if c.IsStruct() && !c.Repeated {
 			found = append(found, leaves(trail.then(c), c.Fields)...)
@@ -134,7 +134,7 @@ func (e *RetypeError) Error() string {
 }
 
 // number gives c's fields the numbers that they had in before, and new ones to the others.
-func (c *Column) number(trail Trail, before []*Column, version int) error {
+func (c *Column) number(trail ColumnPath, before []*Column, version int) error {
 	current := make(map[string]*Column, len(c.Fields))
 	for _, f := range c.Fields {
 		current[strings.ToLower(f.Name)] = f

@@ -14,7 +14,7 @@ import (
 	"github.com/go-faster/jx"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -32,7 +32,7 @@ func (e *Event) Time() time.Time { return time.UnixMicro(body(e.Body).time()) }
 // Batch collects what becomes of some messages. Its bytes are valid until Reset.
 type Batch struct {
 	Events  []Event
-	Letters []Letter
+	Letters []DeadLetter
 	Skipped int
 
 	now   time.Time
@@ -89,13 +89,13 @@ var errTooLarge = &flaw{OverLimit, fmt.Sprintf("larger than %d bytes once encode
 // NewEncoder returns an encoder of events for the layout.
 func (l *Layout) NewEncoder() *Encoder {
 	e := &Encoder{Unmapped: &Tally{}, layout: l, root: &node{}, ignored: &node{}, calendar: calendar{zone: l.Zone}}
-	unstored := func(f config.Field) *field { return newField(e.root, &Column{Type: f.Type, Field: &f}, l.Zone) }
+	unstored := func(f spec.Field) *field { return newField(e.root, &Column{Type: f.Type, Field: &f}, l.Zone) }
 	e.skip, e.time = newConditions(e.root, l.Pipeline.Skip), unstored(l.Time)
 	for _, part := range l.ID {
 		e.id = append(e.id, unstored(part))
 	}
 	e.key, e.latest = newFields(e.root, l.Key, l.Zone), newFields(e.root, l.Latest, l.Zone)
-	for _, g := range l.Groups {
+	for _, g := range l.ArraySets {
 		e.addGroup(g)
 	}
 	slices.SortFunc(e.arrays, func(a, b *array) int { return cmp.Compare(a.column.Number, b.column.Number) })
@@ -105,15 +105,15 @@ func (l *Layout) NewEncoder() *Encoder {
 		}
 	}
 	for _, path := range l.paths() {
-		e.readsPublishTime = e.readsPublishTime || path.Meta == config.PublishTime
-		if path.Meta == config.Attribute && !slices.Contains(e.readsAttributes, path.Keys[0]) {
+		e.readsPublishTime = e.readsPublishTime || path.Meta == spec.PublishTime
+		if path.Meta == spec.Attribute && !slices.Contains(e.readsAttributes, path.Keys[0]) {
 			e.readsAttributes = append(e.readsAttributes, path.Keys[0])
 		}
 	}
 	return e
 }
 
-func (e *Encoder) addGroup(g *Group) {
+func (e *Encoder) addGroup(g *ArraySet) {
 	joined := &group{when: newConditions(e.root, g.When)}
 	for _, c := range g.Arrays {
 		live := func(name string) *Column {
@@ -130,14 +130,14 @@ func (e *Encoder) addGroup(g *Group) {
 }
 
 // paths lists the paths whose values decide how an event is stored.
-func (l *Layout) paths() []config.Path {
+func (l *Layout) paths() []spec.Path {
 	paths := slices.Concat(l.Time.From, l.Pipeline.ID)
 	for _, trail := range slices.Concat(leaves(nil, l.Key), leaves(nil, l.Latest), elementLeaves(l.Arrays)) {
 		if f := trail.Leaf().Field; f != nil {
 			paths = append(paths, f.From...)
 		}
 	}
-	for _, g := range l.Groups {
+	for _, g := range l.ArraySets {
 		for _, c := range g.When {
 			paths = append(paths, c.Path)
 		}
@@ -145,7 +145,7 @@ func (l *Layout) paths() []config.Path {
 	return paths
 }
 
-// Encode adds each event of a message to the batch: as an Event, as a Letter, or as skipped.
+// Encode adds each event of a message to the batch: as an Event, as a DeadLetter, or as skipped.
 func (e *Encoder) Encode(m *Message, out *Batch) {
 	e.message = m
 	data := bytes.TrimPrefix(m.Data, byteOrderMark)

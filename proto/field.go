@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-faster/jx"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -49,7 +49,7 @@ func newField(scope *node, c *Column, zone *time.Location) *field {
 	return f
 }
 
-func newParser(f *config.Field, zone *time.Location) *value.Parser {
+func newParser(f *spec.Field, zone *time.Location) *value.Parser {
 	return value.NewParser(value.Spec{Type: f.Type, Format: f.Format, Unit: f.Unit, Zone: zone})
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 )
 
 // A fingerprint tells a repeat of an event from another event under the same id. It is a stored format:
@@ -70,4 +70,4 @@ func appendCompared(dst []byte, parent *Column, message []byte, version int, ext
 	return append(dst, run...)
 }
 
-func fromMessage(f *config.Field) bool { return f.From[0].Meta != "" }
+func fromMessage(f *spec.Field) bool { return f.From[0].Meta != "" }

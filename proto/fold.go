@@ -8,7 +8,7 @@ import (
 	"math"
 	"slices"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -109,20 +109,20 @@ func (f *Folder) joined(elements []byte, array *Column) bool {
 	return found
 }
 
-func (f *Folder) joinedGroup(elements []byte, g *Group) bool {
+func (f *Folder) joinedGroup(elements []byte, g *ArraySet) bool {
 	return slices.ContainsFunc(g.Arrays, func(array *Column) bool { return f.joined(elements, array) })
 }
 
 // holdsTime reports whether one of the user's columns has the event's time. A flat table would need it too.
 func (f *Folder) holdsTime(elements []byte) bool {
-	return slices.ContainsFunc(f.layout.Groups, func(g *Group) bool {
+	return slices.ContainsFunc(f.layout.ArraySets, func(g *ArraySet) bool {
 		return !g.Time.Leaf().IsOwn() && (len(g.When) == 0 || f.joinedGroup(elements, g))
 	})
 }
 
 // appendMissing gives an event an empty element in each array that was added after it was encoded.
 func (f *Folder) appendMissing(dst, elements []byte) []byte {
-	for _, g := range f.layout.Groups {
+	for _, g := range f.layout.ArraySets {
 		if !f.joinedGroup(elements, g) {
 			continue
 		}
@@ -197,19 +197,19 @@ func (f *Folder) appendRollup(dst, elements []byte, r Rollup) (_ []byte, err err
 	var chosen []byte
 	f.layout.Row.each(elements, r.Of, func(wire []byte) {
 		switch count++; {
-		case r.Op == config.Count:
-		case r.Op == config.Sum:
+		case r.Op == spec.Count:
+		case r.Op == spec.Sum:
 			sum.Add(kind, wire)
 		case count == 1 || beats(r.Op, kind, wire, chosen):
 			chosen = wire
 		}
 	})
 	switch {
-	case r.Op == config.Count:
+	case r.Op == spec.Count:
 		return r.Column.appendInt(dst, count), nil
 	case count == 0:
 		return dst, nil
-	case r.Op == config.Sum:
+	case r.Op == spec.Sum:
 		if f.scratch, err = sum.Append(f.scratch[:0], kind); err != nil {
 			return dst, err
 		}
@@ -219,8 +219,8 @@ func (f *Folder) appendRollup(dst, elements []byte, r Rollup) (_ []byte, err err
 }
 
 // beats follows GoogleSQL, where NaN is both the MIN and the MAX.
-func beats(op config.Op, kind value.Type, wire, chosen []byte) bool {
-	if op == config.Min || isNaN(kind, wire) || isNaN(kind, chosen) {
+func beats(op spec.Op, kind value.Type, wire, chosen []byte) bool {
+	if op == spec.Min || isNaN(kind, wire) || isNaN(kind, chosen) {
 		return kind.Compare(wire, chosen) < 0
 	}
 	return kind.Compare(wire, chosen) > 0

@@ -15,12 +15,13 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
 var testNow = time.Date(2026, time.June, 15, 12, 0, 0, 0, time.UTC)
 
-func parsePipeline(t testing.TB, body string) *config.Pipeline {
+func parsePipeline(t testing.TB, body string) *spec.Pipeline {
 	t.Helper()
 	head := "project: test-project\nstate: /state\npipelines:\n  p:\n    subscription: events\n    table: d.t\n    "
 	parsed, err := config.Parse("test.yaml", []byte(head+strings.ReplaceAll(strings.TrimSpace(body), "\n", "\n    ")), nil)
@@ -172,7 +173,7 @@ func quote(text string) string {
 }
 
 // readLetter gives what `nestd dead replay` would send again.
-func readLetter(t testing.TB, l Letter) Message {
+func readLetter(t testing.TB, l DeadLetter) Message {
 	t.Helper()
 	row := decoderOf(t, DeadRow).message(t, l.Row)
 	get := func(name protoreflect.Name) protoreflect.Value {
@@ -194,7 +195,7 @@ func readLetter(t testing.TB, l Letter) Message {
 }
 
 // checkReason wants what is wrong, with the field's name where one field is at fault, and then the fix.
-func checkReason(t testing.TB, l Letter) {
+func checkReason(t testing.TB, l DeadLetter) {
 	t.Helper()
 	hasFix := strings.Contains(l.Reason, "; ") || l.Cause == BadValue && strings.Count(l.Reason, ": ") > 1
 	ofWholeEvent := l.Cause == BadJSON || l.Cause == OverLimit || l.Cause == NoArray

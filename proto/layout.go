@@ -12,7 +12,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -25,17 +25,17 @@ const (
 
 // Layout is a pipeline's table, column by column. It does not change once made.
 type Layout struct {
-	Pipeline *config.Pipeline
+	Pipeline *spec.Pipeline
 	Zone     *time.Location
 	Row      *Column // its Fields are the table's columns, in order
 
-	Key     []*Column
-	Day     *Column
-	Latest  []*Column
-	Stamps  []Stamp // one for each leaf of Latest
-	Rollups []Rollup
-	Arrays  []*Column
-	Groups  []*Group // in the order of their first arrays
+	Key       []*Column
+	Day       *Column
+	Latest    []*Column
+	Stamps    []Stamp // one for each leaf of Latest
+	Rollups   []Rollup
+	Arrays    []*Column
+	ArraySets []*ArraySet // in the order of their first arrays
 
 	// Time and ID say how an event's time and each part of its id are read. Paths start at the event.
 	// A part that no column types has Type STRING. Without ID, the id is the text "MESSAGE_ID/POSITION".
@@ -44,38 +44,38 @@ type Layout struct {
 	// of an INT64, of a TIMESTAMP's epoch microseconds or of a DATE's epoch days. Several parts are each
 	// written as LENGTH:TEXT, with the length in bytes, and joined. Elements are ordered by time, then
 	// by id hash as an INT64.
-	Time config.Field
-	ID   []config.Field
+	Time spec.Field
+	ID   []spec.Field
 
 	version int
 	mapping uint64
 }
 
-// Group is the arrays that have the same `when`, and so stay aligned by offset.
-type Group struct {
-	When   config.Match
+// ArraySet is the arrays that have the same `when`, and so stay aligned by offset.
+type ArraySet struct {
+	When   spec.Match
 	Arrays []*Column
-	Time   Trail   // where an element's time is: a user's column, or TimeColumn
-	ID     []Trail // the user's columns, here or in the key, that hold each part of the id; nil if IDColumn is used
+	Time   ColumnPath   // where an element's time is: a user's column, or TimeColumn
+	ID     []ColumnPath // the user's columns, here or in the key, that hold each part of the id; nil if IDColumn is used
 }
 
 // Stamp pairs a leaf of `latest` with the top-level TIMESTAMP column that holds the time of its value.
 // Of two values with the same time, the greater is kept.
 type Stamp struct {
-	Value Trail
+	Value ColumnPath
 	Time  *Column
 }
 
 // Rollup is a top-level total.
 type Rollup struct {
 	Column *Column
-	Op     config.Op
-	Of     Trail
+	Op     spec.Op
+	Of     ColumnPath
 }
 
 // NewLayout lays out a pipeline's table, keeping the field numbers of before. It fails with a *RetypeError
 // if a column of before would change its type.
-func NewLayout(p *config.Pipeline, before Numbering) (*Layout, error) {
+func NewLayout(p *spec.Pipeline, before Numbering) (*Layout, error) {
 	zone, err := p.Location()
 	if err != nil {
 		return nil, err
@@ -102,8 +102,8 @@ func (l *Layout) Numbering() Numbering {
 	return Numbering{Version: l.version, Mapping: l.mapping, Columns: l.Row.Fields}
 }
 
-func mappingHash(p *config.Pipeline) uint64 {
-	mapping, _ := json.Marshal(config.Pipeline{ // plain data cannot fail
+func mappingHash(p *spec.Pipeline) uint64 {
+	mapping, _ := json.Marshal(spec.Pipeline{ // plain data cannot fail
 		ID: p.ID, Time: p.Time, Key: p.Key, Latest: p.Latest, Arrays: p.Arrays, Ignore: p.Ignore, Nulls: p.Nulls,
 	})
 	return xxh3.Hash(mapping)
@@ -114,25 +114,25 @@ func (l *Layout) addArrays() {
 		array := l.Row.add(&Column{Name: a.Name, Repeated: true})
 		array.addFields(a.Fields)
 		l.Arrays = append(l.Arrays, array)
-		i := slices.IndexFunc(l.Groups, func(g *Group) bool { return sameMatch(g.When, a.When) })
+		i := slices.IndexFunc(l.ArraySets, func(g *ArraySet) bool { return sameMatch(g.When, a.When) })
 		if i < 0 {
-			i, l.Groups = len(l.Groups), append(l.Groups, &Group{When: a.When})
+			i, l.ArraySets = len(l.ArraySets), append(l.ArraySets, &ArraySet{When: a.When})
 		}
-		l.Groups[i].Arrays = append(l.Groups[i].Arrays, array)
+		l.ArraySets[i].Arrays = append(l.ArraySets[i].Arrays, array)
 	}
 }
 
-func sameMatch(a, b config.Match) bool { return len(a)+len(b) == 0 || reflect.DeepEqual(a, b) }
+func sameMatch(a, b spec.Match) bool { return len(a)+len(b) == 0 || reflect.DeepEqual(a, b) }
 
 func (l *Layout) addRollups() {
 	for _, r := range l.Pipeline.Rollups {
-		var of Trail
+		var of ColumnPath
 		for parent, i := l.Row, 0; i < len(r.Of); i++ {
 			parent = parent.Child(r.Of[i])
 			of = append(of, parent)
 		}
 		column := &Column{Name: r.Name, Type: of.Leaf().Type}
-		if r.Op == config.Count {
+		if r.Op == spec.Count {
 			column.Type = value.Int64
 		}
 		l.Rollups = append(l.Rollups, Rollup{l.Row.add(column), r.Op, of})
@@ -145,7 +145,7 @@ func (l *Layout) addStamps() {
 	}
 }
 
-func (l *Layout) stampName(leaf Trail) string {
+func (l *Layout) stampName(leaf ColumnPath) string {
 	const maxName = 300
 	name := TimeColumn + "_" + strings.Join(leaf.Names(), "_")
 	if len(name) > maxName || l.Row.Child(name) != nil { // a.b beside a_b
@@ -167,34 +167,34 @@ func (l *Layout) findTimeAndID() {
 	for _, path := range l.Pipeline.ID {
 		l.ID = append(l.ID, idPart(path, slices.Concat(keys, elementLeaves(l.Arrays))))
 	}
-	for _, g := range l.Groups {
+	for _, g := range l.ArraySets {
 		first, held := g.Arrays[0], elementLeaves(g.Arrays)
 		for _, part := range l.ID {
 			g.ID = append(g.ID, holder(part, slices.Concat(keys, held)))
 		}
-		if len(g.ID) == 0 || slices.ContainsFunc(g.ID, func(t Trail) bool { return t == nil }) {
+		if len(g.ID) == 0 || slices.ContainsFunc(g.ID, func(t ColumnPath) bool { return t == nil }) {
 			g.ID = nil
 			first.add(&Column{Name: IDColumn, Type: value.Int64})
 		}
 		if g.Time = holder(l.Time, held); g.Time == nil {
-			g.Time = Trail{first, first.add(&Column{Name: TimeColumn, Type: value.Timestamp})}
+			g.Time = ColumnPath{first, first.add(&Column{Name: TimeColumn, Type: value.Timestamp})}
 		}
 		first.add(&Column{Name: ExtraColumn, Type: value.JSON})
 	}
 }
 
-func elementLeaves(arrays []*Column) (found []Trail) {
+func elementLeaves(arrays []*Column) (found []ColumnPath) {
 	for _, array := range arrays {
-		found = append(found, leaves(Trail{array}, array.Fields)...)
+		found = append(found, leaves(ColumnPath{array}, array.Fields)...)
 	}
 	return found
 }
 
 // Source says how the column at the end of a trail reads an event, with paths that start at the event.
 // It reports false for a column that is inside one of the event's own lists, or that reads no event.
-func Source(trail Trail) (config.Field, bool) {
+func Source(trail ColumnPath) (spec.Field, bool) {
 	if trail.Leaf().Field == nil {
-		return config.Field{}, false
+		return spec.Field{}, false
 	}
 	source := *trail.Leaf().Field
 	for _, c := range slices.Backward(trail[:len(trail)-1]) {
@@ -202,12 +202,12 @@ func Source(trail Trail) (config.Field, bool) {
 			continue
 		}
 		if c.Repeated {
-			return config.Field{}, false
+			return spec.Field{}, false
 		}
-		var paths []config.Path
+		var paths []spec.Path
 		for _, outer := range c.Field.From {
 			for _, inner := range source.From {
-				paths = append(paths, config.Path{Keys: slices.Concat(outer.Keys, inner.Keys)})
+				paths = append(paths, spec.Path{Keys: slices.Concat(outer.Keys, inner.Keys)})
 			}
 		}
 		source.From = paths
@@ -216,15 +216,15 @@ func Source(trail Trail) (config.Field, bool) {
 }
 
 // sameReading reports whether two fields get the same value from their first n paths.
-func sameReading(a, b config.Field, n int) bool {
+func sameReading(a, b spec.Field, n int) bool {
 	return a.Type == b.Type && a.Repeated == b.Repeated && a.Format == b.Format && a.Unit == b.Unit &&
 		len(a.From) >= n && len(b.From) >= n && slices.EqualFunc(a.From[:n], b.From[:n], samePath)
 }
 
-func samePath(a, b config.Path) bool { return a.Meta == b.Meta && slices.Equal(a.Keys, b.Keys) }
+func samePath(a, b spec.Path) bool { return a.Meta == b.Meta && slices.Equal(a.Keys, b.Keys) }
 
 // holder finds the column that always has the value of f.
-func holder(f config.Field, candidates []Trail) Trail {
+func holder(f spec.Field, candidates []ColumnPath) ColumnPath {
 	for _, trail := range candidates {
 		if source, ok := Source(trail); ok && sameReading(f, source, max(len(f.From), len(source.From))) {
 			return trail
@@ -234,7 +234,7 @@ func holder(f config.Field, candidates []Trail) Trail {
 }
 
 // idPart reads a part of the id as the first column on its path does, so that 7 and "7.0" are one INT64 id.
-func idPart(path config.Path, candidates []Trail) config.Field {
+func idPart(path spec.Path, candidates []ColumnPath) spec.Field {
 	idTypes := []value.Type{value.String, value.Bytes, value.Int64, value.Timestamp, value.Date}
 	for _, trail := range candidates {
 		f, ok := Source(trail)
@@ -242,5 +242,5 @@ func idPart(path config.Path, candidates []Trail) config.Field {
 			return f
 		}
 	}
-	return config.Field{Type: value.String, From: []config.Path{path}}
+	return spec.Field{Type: value.String, From: []spec.Path{path}}
 }

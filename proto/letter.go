@@ -53,8 +53,8 @@ func flawf(cause Cause, format string, names ...string) error {
 	return &flaw{cause, reason.String() + format}
 }
 
-// Letter is a dead letter, ready for its table.
-type Letter struct {
+// DeadLetter is a dead letter, ready for its table.
+type DeadLetter struct {
 	ID     uint64 // the same for each delivery of the message
 	Group  uint64 // likewise, and mostly the same for messages that were published together
 	Cause  Cause
@@ -91,7 +91,7 @@ func (b *Batch) Reject(m *Message, cause Cause, reason string) {
 }
 
 // appendLetters gives one letter, or several if data is more than Pub/Sub would carry and one append can.
-func appendLetters(dst []byte, letters []Letter, now time.Time, m *Message, data []byte, position int, f *flaw) ([]byte, []Letter) {
+func appendLetters(dst []byte, letters []DeadLetter, now time.Time, m *Message, data []byte, position int, f *flaw) ([]byte, []DeadLetter) {
 	const maxData, maxReason = 10_200_000, 2000
 	var attributes []byte
 	if len(m.Attributes) > 0 {
@@ -119,7 +119,7 @@ func appendLetters(dst []byte, letters []Letter, now time.Time, m *Message, data
 		if attributes != nil {
 			dst = deadAttributes.appendWire(dst, attributes)
 		}
-		letters = append(letters, Letter{originHash(m.ID, position) + uint64(i), neighbourhood(m.ID), f.cause, reason, dst[start:]})
+		letters = append(letters, DeadLetter{originHash(m.ID, position) + uint64(i), neighbourhood(m.ID), f.cause, reason, dst[start:]})
 	}
 	return dst, letters
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/go-faster/jx"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 )
 
 // Letters makes a dead letter of an event that was already encoded. Its data is the event rebuilt as JSON
 // from its columns, in spellings that the config reads back.
-func (f *Folder) Letters(now time.Time, key, event []byte, cause Cause, reason string) []Letter {
+func (f *Folder) Letters(now time.Time, key, event []byte, cause Cause, reason string) []DeadLetter {
 	l := f.layout
 	_, origin, payload := body(event).open()
 	root := &tree{}
@@ -24,7 +24,7 @@ func (f *Folder) Letters(now time.Time, key, event []byte, cause Cause, reason s
 		wire := protowire.AppendVarint(nil, uint64(body(event).time()))
 		root.reach(path.Keys).offer(newParser(&l.Time, l.Zone).AppendJSON(nil, wire))
 	}
-	for _, g := range l.Groups {
+	for _, g := range l.ArraySets {
 		for _, c := range g.When {
 			if c.Path.Meta == "" && f.joinedGroup(payload, g) {
 				var text jx.Writer
@@ -46,7 +46,7 @@ func (f *Folder) rebuild(root, scope *tree, parent *Column, message []byte) {
 	for len(message) > 0 {
 		column, wire, rest := parent.next(message)
 		message = rest
-		var from config.Path
+		var from spec.Path
 		switch {
 		case column.Name == ExtraColumn:
 			root.merge(wire)
@@ -74,7 +74,7 @@ func (f *Folder) rebuild(root, scope *tree, parent *Column, message []byte) {
 		}
 		spelling := column.Field
 		if spelling == nil {
-			spelling = &config.Field{Type: column.Type}
+			spelling = &spec.Field{Type: column.Type}
 		}
 		target.offer(newParser(spelling, f.layout.Zone).AppendJSON(nil, wire))
 	}
@@ -160,7 +160,7 @@ func (f *Folder) ReusedIDReason() string {
 	for _, path := range f.layout.Pipeline.ID {
 		names = append(names, path.String())
 	}
-	id := cmp.Or(strings.Join(names, ", "), string(config.MessageID))
+	id := cmp.Or(strings.Join(names, ", "), string(spec.MessageID))
 	return "field " + id + ": an earlier event of this entity and day has the same id but other values, and that one was kept; " +
 		"give each event its own id, or add the field that tells them apart to id"
 }

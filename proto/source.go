@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -14,13 +14,13 @@ type source []place
 
 // place is a path made ready for look-up.
 type place struct {
-	config.Path
+	spec.Path
 	node *node // nil for a part of the message
 	// yields says that a blank string here is NULL, and so gives way to the next path.
 	yields bool
 }
 
-func newSource(scope *node, stored bool, paths ...config.Path) source {
+func newSource(scope *node, stored bool, paths ...spec.Path) source {
 	s := make(source, len(paths))
 	for i, path := range paths {
 		if s[i].Path = path; path.Meta == "" {
@@ -77,18 +77,18 @@ func (e *Encoder) take(s source) int32 {
 func isScalar(kind value.Kind) bool { return kind != value.KindObject && kind != value.KindArray }
 
 // messagePart puts a part of the message on the tape, after the event, and returns its index or 0.
-func (e *Encoder) messagePart(path config.Path) int32 {
+func (e *Encoder) messagePart(path spec.Path) int32 {
 	t := &e.tape
 	start := len(t.texts)
 	switch path.Meta {
-	case config.MessageID:
+	case spec.MessageID:
 		t.texts = append(t.texts, e.message.ID...)
-	case config.PublishTime:
+	case spec.PublishTime:
 		if e.message.PublishTime.IsZero() {
 			return 0
 		}
 		t.texts = e.message.PublishTime.UTC().AppendFormat(t.texts, time.RFC3339Nano)
-	case config.Attribute:
+	case spec.Attribute:
 		text, ok := e.message.attribute(path.Keys[0])
 		if !ok {
 			return 0
@@ -99,16 +99,16 @@ func (e *Encoder) messagePart(path config.Path) int32 {
 	return int32(len(t.items) - 1)
 }
 
-// condition is a config.Condition made ready for look-up.
+// condition is a spec.Condition made ready for look-up.
 type condition struct {
 	source source
 	values []string
 	open   bool // it matches every value
 }
 
-func newConditions(scope *node, match config.Match) (conditions []condition) {
+func newConditions(scope *node, match spec.Match) (conditions []condition) {
 	for _, c := range match {
-		conditions = append(conditions, condition{newSource(scope, false, c.Path), c.Values, slices.Contains(c.Values, config.AnyValue)})
+		conditions = append(conditions, condition{newSource(scope, false, c.Path), c.Values, slices.Contains(c.Values, spec.AnyValue)})
 	}
 	return conditions
 }

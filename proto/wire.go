@@ -71,7 +71,7 @@ func uvarint(b []byte) (uint64, int) {
 }
 
 // each visits the values at the end of a trail that starts among c's fields.
-func (c *Column) each(message []byte, trail Trail, visit func(wire []byte)) {
+func (c *Column) each(message []byte, trail ColumnPath, visit func(wire []byte)) {
 	for len(message) > 0 {
 		field, wire, rest := c.next(message)
 		switch message = rest; {
@@ -86,7 +86,7 @@ func (c *Column) each(message []byte, trail Trail, visit func(wire []byte)) {
 
 // Find gives the wire of one of c's fields in a message that nestd encoded; of a list, its last element.
 func (c *Column) Find(message []byte, field *Column) (wire []byte, found bool) {
-	c.each(message, Trail{field}, func(last []byte) { wire, found = last, true })
+	c.each(message, ColumnPath{field}, func(last []byte) { wire, found = last, true })
 	return wire, found
 }
 

@@ -13,8 +13,8 @@ import (
 
 	_ "github.com/goccy/googlesqlite"
 
-	"nestd/internal/config"
 	"nestd/internal/local/rows"
+	"nestd/proto/spec"
 )
 
 // engine is an empty database, for one test.
@@ -127,7 +127,7 @@ func (e engine) merge(statement string, meanwhile func()) {
 	e.exec("DROP TABLE merge_source")
 }
 
-func quoted(table config.Table) string { return "`" + table.String() + "`" }
+func quoted(table spec.Table) string { return "`" + table.String() + "`" }
 
 // insert adds protobuf rows, read as the embedded BigQuery reads them.
 func (e engine) insert(table string, layout *rows.Layout, messages [][]byte) {

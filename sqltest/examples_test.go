@@ -16,6 +16,7 @@ import (
 	"nestd/internal/config"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // question is a query of an example, and the rows written after it.
@@ -42,7 +43,7 @@ func readExample(t *testing.T, name string) (l *proto.Layout, events []string, q
 }
 
 func (q question) isOnExactView() bool {
-	return strings.Contains(q.query, config.FlatSuffix+"`") || strings.Contains(q.query, config.DailySuffix+"`")
+	return strings.Contains(q.query, spec.FlatSuffix+"`") || strings.Contains(q.query, spec.DailySuffix+"`")
 }
 
 // The views must answer rightly while rows are scattered and repeated, and everything once they are compacted.

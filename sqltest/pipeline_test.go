@@ -16,6 +16,7 @@ import (
 	"nestd/internal/local/rows"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // layoutOf reads one pipeline's keys. Its table is p.d.t.
@@ -164,5 +165,5 @@ func (e engine) convert(l *proto.Layout) string {
 			return value !== null && typeof value === "object" && Object.keys(value).length === 0 ? undefined : value;
 		})) || "null";"""`)
 	return strings.NewReplacer("JSON_STRIP_NULLS(", "PARSE_JSON(remove_empty(TO_JSON_STRING(JSON_STRIP_NULLS(", "remove_empty => TRUE)", "remove_empty => TRUE))))").
-		Replace(sql.Convert(l, config.Table{Project: "p", Dataset: "d", Name: "history"}))
+		Replace(sql.Convert(l, spec.Table{Project: "p", Dataset: "d", Name: "history"}))
 }

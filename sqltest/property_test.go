@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"nestd/internal/config"
 	"nestd/internal/local/rows"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 var seeds = flag.Uint64("seeds", 24, "the number of random pipelines")
@@ -28,8 +28,8 @@ func TestAnyCutGivesTheSameAnswers(t *testing.T) {
 			e.append(whole, nil, fold(t, l, events))
 			want := e.all(whole, "")
 
-			e.sameRows("_daily", e.all(l, config.DailySuffix), want)
-			e.sameRows("_flat of the pieces and of whole rows", e.all(l, config.FlatSuffix), e.all(whole, config.FlatSuffix))
+			e.sameRows("_daily", e.all(l, spec.DailySuffix), want)
+			e.sameRows("_flat of the pieces and of whole rows", e.all(l, spec.FlatSuffix), e.all(whole, spec.FlatSuffix))
 			e.checkFlatIsInput(w, l)
 			e.checkConvert(w, l, want)
 			for _, day := range daysOf(events) {
@@ -81,6 +81,6 @@ func (e engine) checkConvert(w *world, l *proto.Layout, want []string) {
 	if w.id != nil {
 		e.sameRows("converted", e.all(converted, ""), want)
 	} else { // the daemon's ids come from messages, and decide the order of simultaneous events
-		e.sameRows("_flat of converted", e.all(converted, config.FlatSuffix), e.all(l, config.FlatSuffix))
+		e.sameRows("_flat of converted", e.all(converted, spec.FlatSuffix), e.all(l, spec.FlatSuffix))
 	}
 }

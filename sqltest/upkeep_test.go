@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"nestd/ingest/table"
-	"nestd/internal/config"
 	"nestd/internal/local/rows"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 func storedIDs(l *proto.Layout, events []proto.Event) (lines []string) {
@@ -71,7 +71,7 @@ func TestStoredStampsAreTheNewestOfEachLeaf(t *testing.T) {
 
 func TestDeadSummaryCountsByReason(t *testing.T) {
 	e, l := newEngine(t), layoutOf(t, "time: at\narrays: {items: {fields: {n: INT64}}}")
-	name, noon := l.Pipeline.Table.With(config.DeadSuffix), time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
+	name, noon := l.Pipeline.Table.With(spec.DeadSuffix), time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
 	e.exec(sql.CreateTable(name, table.DeadDefinition(l)))
 	var letters [][]byte
 	for hour, data := range []string{"{}", "?", "{}", "{}"} {

@@ -10,9 +10,9 @@ import (
 	bq "google.golang.org/api/bigquery/v2"
 
 	"nestd/ingest/table"
-	"nestd/internal/config"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 var mayFirst = time.Date(2026, 5, 1, 0, 0, 0, 0, time.UTC)
@@ -101,7 +101,7 @@ func TestIDsHashAsInTheDaemon(t *testing.T) {
 			whole := inTable(l, "_whole")
 			e.create(whole, nil)
 			e.window(whole, lines...)
-			e.sameRows(kind+" in "+id, e.all(l, config.DailySuffix), e.all(whole, ""))
+			e.sameRows(kind+" in "+id, e.all(l, spec.DailySuffix), e.all(whole, ""))
 		}
 	}
 }
@@ -159,7 +159,7 @@ func TestElementsWithoutIDsAreAllKept(t *testing.T) {
 
 func TestDeadLetters(t *testing.T) {
 	e, l := newEngine(t), layoutOf(t, "time: at\narrays: {a: {fields: {v: INT64}}}")
-	e.exec(sql.CreateTable(l.Pipeline.Table.With(config.DeadSuffix), table.DeadDefinition(l)))
+	e.exec(sql.CreateTable(l.Pipeline.Table.With(spec.DeadSuffix), table.DeadDefinition(l)))
 	e.exec("INSERT INTO `p.d.t_dead` (time, cause, reason, data, message_id) VALUES " +
 		`(TIMESTAMP '2026-05-01 02:00:00+00', 'bad_value', 'field "V" is 100%', b'2', 'b'),` +
 		`(TIMESTAMP '2026-05-01 01:00:00+00', 'bad_json', 'broken', b'1', 'a'),` +

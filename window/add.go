@@ -20,8 +20,8 @@ type Event struct {
 	Receipt uint64
 }
 
-// Letter is a dead letter. Those with the same ID and Group are one.
-type Letter struct {
+// DeadLetter is a dead letter. Those with the same ID and Group are one.
+type DeadLetter struct {
 	ID uint64
 	// Group is its window. A flood is cheapest if letters that come together share one, and later letters have others.
 	Group   uint64
@@ -32,7 +32,7 @@ type Letter struct {
 // Arrivals is what one commit adds.
 type Arrivals struct {
 	Events  []Event
-	Letters []Letter
+	Letters []DeadLetter
 	Skipped int
 	Notes   map[string][]byte
 }
@@ -50,7 +50,7 @@ func (s *Store) Add(now time.Time, in Arrivals) error {
 	})
 }
 
-func (s *Store) addLetters(w *pebble.Batch, now time.Time, letters []Letter) {
+func (s *Store) addLetters(w *pebble.Batch, now time.Time, letters []DeadLetter) {
 	events := make([]Event, len(letters))
 	for i, l := range letters {
 		events[i] = Event{Key: binary.BigEndian.AppendUint64(nil, l.Group), ID: l.ID, Body: l.Row, Receipt: l.Receipt}
@@ -88,7 +88,7 @@ func sortByWindow(events []Event) []placed {
 	return order
 }
 
-func (s *Shelf) add(w *pebble.Batch, now time.Time, events []Event, order []placed) {
+func (s *Partition) add(w *pebble.Batch, now time.Time, events []Event, order []placed) {
 	store, arrival := s.store, now.UnixMicro()
 	// In a loop of their own, the look-ups' cache misses overlap.
 	for i := range order {
@@ -125,7 +125,7 @@ func (s *Shelf) add(w *pebble.Batch, now time.Time, events []Event, order []plac
 	s.lookAtOnce(w, full)
 }
 
-func (s *Shelf) put(w *pebble.Batch, id windowID, seq uint64, e *entry) {
+func (s *Partition) put(w *pebble.Batch, id windowID, seq uint64, e *entry) {
 	store, key := s.store, s.eventKey(id, seq)
 	e.count(&store.ledger, s, +1)
 	e.body = store.bodies.stow(e.body)

@@ -69,7 +69,7 @@ type arena struct {
 
 var arenas sync.Pool
 
-func (s *Shelf) newArena() *arena {
+func (s *Partition) newArena() *arena {
 	if a, ok := arenas.Get().(*arena); ok {
 		return a
 	}
@@ -124,7 +124,7 @@ func (b *Batch) appendManifest(dst []byte) []byte {
 	return dst
 }
 
-func (s *Shelf) loadBatches() (err error) {
+func (s *Partition) loadBatches() (err error) {
 	prefix := []byte{batchSpace, s.index}
 	scanErr := s.store.scan(prefix, prefix, func(key, manifest []byte) bool {
 		var b *Batch
@@ -137,7 +137,7 @@ func (s *Shelf) loadBatches() (err error) {
 	return errors.Join(scanErr, err)
 }
 
-func (s *Shelf) loadBatch(lane int, manifest []byte) (*Batch, error) {
+func (s *Partition) loadBatch(lane int, manifest []byte) (*Batch, error) {
 	number := func() int {
 		v, n := binary.Uvarint(manifest)
 		manifest = manifest[n:]
@@ -172,7 +172,7 @@ func (s *Shelf) loadBatch(lane int, manifest []byte) (*Batch, error) {
 
 // Saved returns, once, the batches that were sealed before Open and never confirmed.
 // Any of them may have been appended.
-func (s *Shelf) Saved() []*Batch {
+func (s *Partition) Saved() []*Batch {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
 	saved := s.saved

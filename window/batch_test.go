@@ -104,7 +104,7 @@ func TestHalvingFindsRejectedEvents(t *testing.T) {
 
 func TestReceiptsComeBackOnceWritten(t *testing.T) {
 	h := newHarness(t, Options{Budget: 1 << 30, Memory: 8 << 20}, defaultRules())
-	in := Arrivals{Letters: []Letter{{ID: 1, Row: []byte("letter"), Receipt: 4}}}
+	in := Arrivals{Letters: []DeadLetter{{ID: 1, Row: []byte("letter"), Receipt: 4}}}
 	for i, text := range []string{"a:1", "a:1", "a:1=other"} {
 		e := event(0, text)
 		e.Receipt = uint64(i + 1)

@@ -9,7 +9,7 @@ import (
 
 // Confirm records that a batch is in its table. One commit remembers its ids, deletes its events, and makes
 // dead letters of those that reused an id. It returns the receipts of the events that are done with.
-func (s *Shelf) Confirm(now time.Time, b *Batch) (receipts []uint64, err error) {
+func (s *Partition) Confirm(now time.Time, b *Batch) (receipts []uint64, err error) {
 	err = s.store.change(func(w *pebble.Batch) error {
 		if s == s.store.Rows {
 			s.store.ledger.Rows += int64(len(b.Rows))
@@ -35,7 +35,7 @@ func (s *Shelf) Confirm(now time.Time, b *Batch) (receipts []uint64, err error) 
 // Reject takes back a batch that is certainly not in its table; its events will be sealed again.
 // reasons says why, by index, for the rows that are at fault. Each of those is halved until the fault is
 // one event's, which becomes a dead letter.
-func (s *Shelf) Reject(now time.Time, b *Batch, reasons map[int]string) (receipts []uint64, err error) {
+func (s *Partition) Reject(now time.Time, b *Batch, reasons map[int]string) (receipts []uint64, err error) {
 	err = s.store.change(func(w *pebble.Batch) error {
 		// Only one fault may be reported at a time, so the rows sent again for each should be few.
 		s.maxRows = max(len(b.Rows)/2, min(2*len(reasons), len(b.Rows)), 1)
@@ -72,9 +72,9 @@ func (t *take) rejectOnly() {
 }
 
 // settle accounts for a take's entries, which have been removed.
-func (s *Shelf) settle(w *pebble.Batch, now time.Time, t *take, rejection string, receipts []uint64) []uint64 {
+func (s *Partition) settle(w *pebble.Batch, now time.Time, t *take, rejection string, receipts []uint64) []uint64 {
 	l := &s.store.ledger
-	var letters []Letter
+	var letters []DeadLetter
 	for i := range t.entries {
 		e := &t.entries[i]
 		e.count(l, s, -1)
@@ -111,7 +111,7 @@ func (s *Shelf) settle(w *pebble.Batch, now time.Time, t *take, rejection string
 }
 
 // removeEntries deletes long runs of entries as ranges, which Pebble can drop without reading them again.
-func (s *Shelf) removeEntries(w *pebble.Batch, b *Batch, takes []take) {
+func (s *Partition) removeEntries(w *pebble.Batch, b *Batch, takes []take) {
 	const minRange = 256
 	for len(takes) > 0 {
 		// A range across windows would also delete what has arrived between them since.
@@ -134,7 +134,7 @@ func (s *Shelf) removeEntries(w *pebble.Batch, b *Batch, takes []take) {
 	}
 }
 
-func (s *Shelf) unseal(w *pebble.Batch, b *Batch) {
+func (s *Partition) unseal(w *pebble.Batch, b *Batch) {
 	var revisit []windowID
 	for _, t := range b.takes {
 		if delete(s.sealed, t.window); t.revisit || t.partial {

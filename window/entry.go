@@ -62,7 +62,7 @@ func readEntry(seq uint64, value []byte) entry {
 }
 
 // count adds the entry to what the store holds, or with sign -1 takes it away.
-func (e *entry) count(l *ledger, s *Shelf, sign int64) {
+func (e *entry) count(l *ledger, s *Partition, sign int64) {
 	l.HeldBytes += sign * int64(len(eventKey{})+e.size())
 	if len(e.body) > 0 {
 		l.Held += sign

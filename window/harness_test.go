@@ -33,9 +33,9 @@ type textCodec struct{}
 func (textCodec) Fingerprint(body []byte) uint64           { return xxh3.Hash(body) }
 func (textCodec) Repeats(body []byte, earlier uint64) bool { return xxh3.Hash(body) == earlier }
 
-func (textCodec) Bury(_ time.Time, key, body []byte, rejection string) []Letter {
+func (textCodec) Bury(_ time.Time, key, body []byte, rejection string) []DeadLetter {
 	row := fmt.Appendf(nil, "%s/%s(%s)", key, body, rejection)
-	return []Letter{{ID: xxh3.Hash(row), Row: row}}
+	return []DeadLetter{{ID: xxh3.Hash(row), Row: row}}
 }
 
 // harness is a store with a clock, whose subscription is read up to the present unless it lags.
@@ -133,7 +133,7 @@ func (h *harness) moment() Moment {
 }
 
 // seal returns nil if nothing is due.
-func (h *harness) seal(shelf *Shelf, m Moment, lane int) *Batch {
+func (h *harness) seal(shelf *Partition, m Moment, lane int) *Batch {
 	h.Helper()
 	for range 1000 {
 		if !shelf.Due(m) {
@@ -156,7 +156,7 @@ func spell(b *Batch) (rows []string) {
 	return rows
 }
 
-func (h *harness) confirm(shelf *Shelf, b *Batch) (receipts []uint64) {
+func (h *harness) confirm(shelf *Partition, b *Batch) (receipts []uint64) {
 	h.Helper()
 	receipts, err := shelf.Confirm(h.now, b)
 	h.check(err)
@@ -164,7 +164,7 @@ func (h *harness) confirm(shelf *Shelf, b *Batch) (receipts []uint64) {
 }
 
 // write confirms all that is due, and returns its rows sorted.
-func (h *harness) write(shelf *Shelf, m Moment) (rows []string) {
+func (h *harness) write(shelf *Partition, m Moment) (rows []string) {
 	h.Helper()
 	for b := h.seal(shelf, m, 0); b != nil; b = h.seal(shelf, m, 0) {
 		rows = append(rows, spell(b)...)

@@ -58,7 +58,7 @@ const (
 	lastSeq  uint64 = 1<<64 - 1
 )
 
-func (s *Shelf) eventKey(id windowID, seq uint64) (key eventKey) {
+func (s *Partition) eventKey(id windowID, seq uint64) (key eventKey) {
 	key[0], key[1] = eventSpace, s.index
 	copy(key[2:], id[:])
 	binary.BigEndian.PutUint64(key[2+len(id):], seq)
@@ -69,7 +69,7 @@ func splitEventKey(key []byte) (id windowID, seq uint64) {
 	return windowID(key[2:]), binary.BigEndian.Uint64(key[2+len(id):])
 }
 
-func (s *Shelf) batchKey(lane int) []byte { return []byte{batchSpace, s.index, byte(lane)} }
+func (s *Partition) batchKey(lane int) []byte { return []byte{batchSpace, s.index, byte(lane)} }
 
 func noteKey(name string) []byte { return append([]byte{noteSpace}, name...) }
 

@@ -8,7 +8,7 @@ import (
 
 // reader goes through windows in rising order, each in order of arrival.
 type reader struct {
-	shelf  *Shelf
+	shelf  *Partition
 	arena  *arena
 	events *pebble.Iterator
 	probe  *pebble.Iterator // looks at a window's end without moving events
@@ -23,7 +23,7 @@ type reader struct {
 	failed error
 }
 
-func (s *Shelf) newReader(a *arena, dense bool) (*reader, error) {
+func (s *Partition) newReader(a *arena, dense bool) (*reader, error) {
 	prefix := []byte{eventSpace, s.index}
 	events, err := s.store.disk.db.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: after(prefix)})
 	r := &reader{shelf: s, arena: a, events: events, memory: memory{shelf: s}}

@@ -32,12 +32,12 @@ type epoch struct {
 	Wanted int64 `json:"wanted,omitempty"`
 }
 
-func (s *Shelf) epochPrefix(dst []byte, e *epoch) []byte {
+func (s *Partition) epochPrefix(dst []byte, e *epoch) []byte {
 	return binary.BigEndian.AppendUint32(append(dst, rememberSpace, s.index), e.Number)
 }
 
 // currentEpoch starts a new one when the last is as long as ids are remembered, or has half their space.
-func (s *Shelf) currentEpoch() *epoch {
+func (s *Partition) currentEpoch() *epoch {
 	l, running := s.ledger, s.store.ledger.Running
 	if n := len(l.Epochs); n == 0 || running-l.Epochs[n-1].First > s.rules.Remember || l.Epochs[n-1].Bytes > s.store.rememberBudget()/2 {
 		l.Epochs = append(l.Epochs, epoch{Number: l.NextEpoch, First: running})
@@ -48,7 +48,7 @@ func (s *Shelf) currentEpoch() *epoch {
 	return current
 }
 
-func (s *Shelf) remember(w *pebble.Batch, t *take) {
+func (s *Partition) remember(w *pebble.Batch, t *take) {
 	if t.written() == 0 {
 		return
 	}
@@ -96,7 +96,7 @@ func sortedByID(entries []entry) []*entry {
 	return sorted
 }
 
-func (s *Shelf) rememberedBytes() (n int64) {
+func (s *Partition) rememberedBytes() (n int64) {
 	for _, e := range s.ledger.Epochs {
 		n += e.Bytes
 	}
@@ -104,7 +104,7 @@ func (s *Shelf) rememberedBytes() (n int64) {
 }
 
 // stale reports whether the oldest epoch should be forgotten, and whether that is for want of space.
-func (s *Shelf) stale() (stale, early bool) {
+func (s *Partition) stale() (stale, early bool) {
 	if len(s.ledger.Epochs) == 0 {
 		return false, false
 	}
@@ -118,14 +118,14 @@ func (s *Shelf) stale() (stale, early bool) {
 	return crowded || s.ledger.Keys == 0 || allTicketed && s.next[byAge] > oldest.Wanted, false
 }
 
-func (s *Shelf) forgetOldest(w *pebble.Batch) {
+func (s *Partition) forgetOldest(w *pebble.Batch) {
 	prefix := s.epochPrefix(nil, &s.ledger.Epochs[0])
 	removeRange(w, prefix, after(prefix))
 	s.ledger.Epochs = s.ledger.Epochs[1:]
 }
 
 // Forget drops every remembered id, as is right when their table is gone, and saves notes in the same commit.
-func (s *Shelf) Forget(notes map[string][]byte) error {
+func (s *Partition) Forget(notes map[string][]byte) error {
 	return s.store.change(func(w *pebble.Batch) error {
 		for len(s.ledger.Epochs) > 0 {
 			s.forgetOldest(w)
@@ -137,7 +137,7 @@ func (s *Shelf) Forget(notes map[string][]byte) error {
 
 // memory tells the new events of one window at a time from repeats.
 type memory struct {
-	shelf  *Shelf
+	shelf  *Partition
 	epochs []*pebble.Iterator
 	failed error
 

@@ -8,7 +8,7 @@ import (
 
 // Seal closes windows that are due, and durably freezes their events as a batch for a position.
 // The lane must have no other batch. It returns nil if the windows it looked at were not due; Due tells if more are.
-func (s *Shelf) Seal(m Moment, at Position) (*Batch, error) {
+func (s *Partition) Seal(m Moment, at Position) (*Batch, error) {
 	b := &Batch{Position: at}
 	// Seals queue apart from the store's lock. Confirms, which free memory, then go between any two of them.
 	s.sealers.Add(1)
@@ -49,7 +49,7 @@ func (s *Shelf) Seal(m Moment, at Position) (*Batch, error) {
 }
 
 // hold makes later events of the batch's windows a new generation, with a key and a ticket of its own.
-func (s *Shelf) hold(b *Batch) {
+func (s *Partition) hold(b *Batch) {
 	s.unconfirmed[b] = struct{}{}
 	for i := range b.takes {
 		t := &b.takes[i]
@@ -61,7 +61,7 @@ func (s *Shelf) hold(b *Batch) {
 }
 
 // fill goes on with the sweep until the batch is full, or it has held the lock for long enough.
-func (s *Shelf) fill(w *pebble.Batch, b *Batch) error {
+func (s *Partition) fill(w *pebble.Batch, b *Batch) error {
 	const maxLooks = 1 << 14
 	r, err := s.newReader(b.arena, s.sweep.dense)
 	if err != nil {
@@ -100,7 +100,7 @@ func (s *Shelf) fill(w *pebble.Batch, b *Batch) error {
 
 // look reads the window that the reader is at, and returns what of it should be written now.
 // If that is nothing, the window gets a new ticket.
-func (s *Shelf) look(w *pebble.Batch, r *reader, maxRows int) (take, error) {
+func (s *Partition) look(w *pebble.Batch, r *reader, maxRows int) (take, error) {
 	// A window with more entries than this is not read to its end just to learn that it is not due.
 	const glance = 64
 	// Bounds on reading a window that is mostly duplicates.
@@ -150,14 +150,14 @@ func (s *Shelf) look(w *pebble.Batch, r *reader, maxRows int) (take, error) {
 	return t, nil
 }
 
-func (s *Shelf) postpone(w *pebble.Batch, id windowID, first, last int64) {
+func (s *Partition) postpone(w *pebble.Batch, id windowID, first, last int64) {
 	s.noteArrival(last)
 	s.issue(w, s.rules.times(id.day(), first, last), []windowID{id})
 }
 
 // cutRows marks where each row starts. It returns how many entries make up full rows, and whether the rest
 // may go with them. A positive quota is the most events to take.
-func (s *Shelf) cutRows(key []byte, entries []entry, maxRows, quota int) (full int, whole bool) {
+func (s *Partition) cutRows(key []byte, entries []entry, maxRows, quota int) (full int, whole bool) {
 	var rows, rowBytes, rowEvents, size int
 	for i := range entries {
 		e := &entries[i]

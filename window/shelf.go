@@ -8,14 +8,14 @@ import (
 )
 
 const (
-	// maxKnown bounds Shelf.open, at about 27 MiB. Windows beyond it cost a key and a ticket per commit,
+	// maxKnown bounds Partition.open, at about 27 MiB. Windows beyond it cost a key and a ticket per commit,
 	// and close by size only when their tally is back.
 	maxKnown          = 900_000
 	defaultBatchBytes = 1 << 20
 )
 
-// Shelf is the windows that go to one table.
-type Shelf struct {
+// Partition is the windows that go to one table.
+type Partition struct {
 	store      *Store
 	index      byte
 	ledger     *shelfLedger
@@ -40,11 +40,11 @@ type Shelf struct {
 	maxRows     int              // in a batch; rejections lower it
 }
 
-func newShelf(store *Store, index byte, batchBytes int) *Shelf {
+func newPartition(store *Store, index byte, batchBytes int) *Partition {
 	if batchBytes == 0 {
 		batchBytes = defaultBatchBytes
 	}
-	return &Shelf{
+	return &Partition{
 		store: store, index: index, ledger: &store.ledger.Shelves[index], batchBytes: batchBytes, maxRows: batchBytes,
 		open: map[windowID]tally{}, lastAdded: map[int32]uint64{}, sealed: map[windowID]*take{}, suspects: map[windowID]int{},
 		unconfirmed: map[*Batch]struct{}{},
@@ -52,7 +52,7 @@ func newShelf(store *Store, index byte, batchBytes int) *Shelf {
 }
 
 // load finds the head of each queue, which windows are open, and the batches that were never confirmed.
-func (s *Shelf) load() error {
+func (s *Partition) load() error {
 	for q := range queues {
 		s.next[q] = never
 		err := s.scanTickets(q, closed, func(t ticket, windows []byte) bool {
@@ -72,7 +72,7 @@ func (s *Shelf) load() error {
 	return s.loadBatches()
 }
 
-func (s *Shelf) know(id windowID, size tally) {
+func (s *Partition) know(id windowID, size tally) {
 	if len(s.open) >= maxKnown {
 		if _, known := s.open[id]; !known {
 			s.overflowed = true
@@ -82,7 +82,7 @@ func (s *Shelf) know(id windowID, size tally) {
 	s.open[id] = size
 }
 
-func (s *Shelf) configure(w *pebble.Batch, rules Rules, codec Codec) {
+func (s *Partition) configure(w *pebble.Batch, rules Rules, codec Codec) {
 	s.rules, s.codec = rules, codec
 	if s.sweep.active() {
 		s.sweep.cutoffs = times{closed, closed, closed, always} // they came from the old rules
@@ -103,7 +103,7 @@ func (s *Shelf) configure(w *pebble.Batch, rules Rules, codec Codec) {
 }
 
 // openWindows is exact unless there are more than maxKnown; then some count twice.
-func (s *Shelf) openWindows() int64 {
+func (s *Partition) openWindows() int64 {
 	if s.overflowed {
 		return s.ledger.Keys
 	}

@@ -58,7 +58,7 @@ func (s *Store) publish() {
 	s.stats.Store(stats)
 }
 
-func (s *Shelf) nextClose() int64 {
+func (s *Partition) nextClose() int64 {
 	if s.ledger.Keys == 0 {
 		return never
 	}
@@ -105,7 +105,7 @@ func (s *Store) Age(elapsed time.Duration) (forgotEarly bool, err error) {
 		return false, nil
 	}
 	err = s.change(func(w *pebble.Batch) error {
-		for _, shelf := range []*Shelf{s.Rows, s.Letters} {
+		for _, shelf := range []*Partition{s.Rows, s.Letters} {
 			for stale, early := shelf.stale(); stale; stale, early = shelf.stale() {
 				shelf.forgetOldest(w)
 				forgotEarly = forgotEarly || early

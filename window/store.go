@@ -6,7 +6,7 @@
 //
 //   - A window's first entry carries the entity's key.
 //   - A window that has entries is named by a ticket, or is in a sealed batch.
-//   - A window with a known size in Shelf.open has both, for entries that no batch has taken. An event for
+//   - A window with a known size in Partition.open has both, for entries that no batch has taken. An event for
 //     any other window brings its own key and ticket; one too many does no harm.
 //
 // One mutex orders all changes. Only waiting for the disk happens outside it.
@@ -26,7 +26,7 @@ import (
 
 // Store is one pipeline's events and dead letters.
 type Store struct {
-	Rows, Letters *Shelf
+	Rows, Letters *Partition
 
 	disk        *disk
 	distinct    bool
@@ -47,7 +47,7 @@ type Codec interface {
 	// Repeats reports whether an event has the values of an earlier one under the same id.
 	Repeats(body []byte, earlier uint64) bool
 	// Bury makes dead letters of an event that BigQuery rejected for a reason, or, with none, that reused an id.
-	Bury(now time.Time, key, body []byte, rejection string) []Letter
+	Bury(now time.Time, key, body []byte, rejection string) []DeadLetter
 }
 
 // Totals account for every event since the store was made: Received is the sum of the five after it.
@@ -90,7 +90,7 @@ func Open(options Options) (*Store, error) {
 	if s.InMemory() {
 		s.bodies = &bodies{}
 	}
-	s.Rows, s.Letters = newShelf(s, 0, options.BatchBytes), newShelf(s, 1, options.BatchBytes)
+	s.Rows, s.Letters = newPartition(s, 0, options.BatchBytes), newPartition(s, 1, options.BatchBytes)
 	if err := s.load(); err != nil {
 		return nil, errors.Join(&CorruptError{options.Dir, err}, disk.close())
 	}

@@ -40,7 +40,7 @@ const (
 	restsPerRule  = 20
 )
 
-func (s *Shelf) rest(windows int) time.Duration {
+func (s *Partition) rest(windows int) time.Duration {
 	longest := min(max(s.rules.Shortest()/restsPerRule, time.Second), 5*time.Second)
 	return min(restPerWindow*time.Duration(windows), longest)
 }
@@ -49,7 +49,7 @@ func (s *Shelf) rest(windows int) time.Duration {
 const clockSlack = time.Minute
 
 // cutoffs also gives the most windows that the sweep should take.
-func (s *Shelf) cutoffs(m Moment) (_ times, maxWindows int) {
+func (s *Partition) cutoffs(m Moment) (_ times, maxWindows int) {
 	m.Flush = m.Flush || s.clockWentBack(m)
 	cutoffs := s.rules.cutoffs(m)
 	if now := m.Now.UnixMicro(); !m.Flush && s == s.store.Rows && s.rested.from <= now && now < s.rested.until {
@@ -62,16 +62,16 @@ func (s *Shelf) cutoffs(m Moment) (_ times, maxWindows int) {
 	return cutoffs, maxSweepWindows
 }
 
-func (s *Shelf) noteArrival(arrival int64) {
+func (s *Partition) noteArrival(arrival int64) {
 	s.ledger.Latest, s.sweep.latest = max(s.ledger.Latest, arrival), max(s.sweep.latest, arrival)
 }
 
-func (s *Shelf) clockWentBack(m Moment) bool {
+func (s *Partition) clockWentBack(m Moment) bool {
 	return s.ledger.Latest > m.Now.Add(clockSlack).UnixMicro()
 }
 
 // Due reports whether Seal has anything to look at, and memory for another batch. It reads nothing from the disk.
-func (s *Shelf) Due(m Moment) bool {
+func (s *Partition) Due(m Moment) bool {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
 	inFlight := 0
@@ -85,7 +85,7 @@ func (s *Shelf) Due(m Moment) bool {
 	return s.sweep.active() || s.next.within(cutoffs)
 }
 
-func (s *Shelf) beginSweep(m Moment) error {
+func (s *Partition) beginSweep(m Moment) error {
 	cutoffs, maxWindows := s.cutoffs(m)
 	w := sweep{cutoffs: cutoffs, tickets: map[ticket]struct{}{}, urgent: map[windowID]bool{}, began: m.Now.UnixMicro()}
 	w.since, w.latest, w.live = w.began, w.began, s.store.stats.Load().inPebble()
@@ -126,7 +126,7 @@ func (s *Shelf) beginSweep(m Moment) error {
 	return nil
 }
 
-func (s *Shelf) endSweep(w *pebble.Batch) {
+func (s *Partition) endSweep(w *pebble.Batch) {
 	for t := range s.sweep.tickets {
 		for _, key := range s.ticketKeys(t) {
 			remove(w, key)

@@ -18,9 +18,9 @@ type ticket struct {
 
 const ticketHeader = 8 * int(queues)
 
-func (s *Shelf) queuePrefix(q queue) []byte { return []byte{ticketSpace, s.index, byte(q)} }
+func (s *Partition) queuePrefix(q queue) []byte { return []byte{ticketSpace, s.index, byte(q)} }
 
-func (s *Shelf) ticketKeys(t ticket) iter.Seq2[queue, []byte] {
+func (s *Partition) ticketKeys(t ticket) iter.Seq2[queue, []byte] {
 	return func(yield func(queue, []byte) bool) {
 		for q := range queues {
 			var buffer [3 + 8 + 8]byte
@@ -32,7 +32,7 @@ func (s *Shelf) ticketKeys(t ticket) iter.Seq2[queue, []byte] {
 	}
 }
 
-func (s *Shelf) issue(w *pebble.Batch, at times, windows []windowID) {
+func (s *Partition) issue(w *pebble.Batch, at times, windows []windowID) {
 	const maxWindows = 4096
 	for some := range slices.Chunk(windows, maxWindows) {
 		value := s.store.scratch[:0]
@@ -51,12 +51,12 @@ func (s *Shelf) issue(w *pebble.Batch, at times, windows []windowID) {
 }
 
 // lookAtOnce has the next sweep read these windows, which may be full.
-func (s *Shelf) lookAtOnce(w *pebble.Batch, windows []windowID) {
+func (s *Partition) lookAtOnce(w *pebble.Batch, windows []windowID) {
 	s.issue(w, times{never, never, never, int64(s.store.ledger.Seq)}, windows)
 }
 
 // scanTickets visits a queue's tickets in order, from a time on.
-func (s *Shelf) scanTickets(q queue, from int64, visit func(t ticket, windows []byte) bool) error {
+func (s *Partition) scanTickets(q queue, from int64, visit func(t ticket, windows []byte) bool) error {
 	return s.store.scan(s.queuePrefix(q), appendTime(s.queuePrefix(q), from), func(key, value []byte) bool {
 		t := ticket{seq: binary.BigEndian.Uint64(key[len(key)-8:])}
 		for i := range t.times {

@@ -16,6 +16,7 @@ import (
 	"nestd/internal/config"
 	"nestd/internal/files"
 	"nestd/internal/gcp"
+	"nestd/proto/spec"
 )
 
 func backfillCommand() *cobra.Command {
@@ -94,7 +95,7 @@ func interruptibleStdin(cmd *cobra.Command, paths []string) io.ReadCloser {
 	return in
 }
 
-func printBackfill(out io.Writer, r backfill.Result, table config.Table) {
+func printBackfill(out io.Writer, r backfill.Result, table spec.Table) {
 	switch {
 	case r.Received == 0:
 		fmt.Fprintln(out, "The input has no records.")
@@ -110,7 +111,7 @@ func printBackfill(out io.Writer, r backfill.Result, table config.Table) {
 		fmt.Fprintf(out, "%d events were too old for the Write API, and went through load jobs.\n", r.Loaded)
 	}
 	if r.Dead > 0 {
-		fmt.Fprintf(out, "Dead letters are in %s; `nestd dead list` shows why.\n", table.With(config.DeadSuffix))
+		fmt.Fprintf(out, "Dead letters are in %s; `nestd dead list` shows why.\n", table.With(spec.DeadSuffix))
 	}
 	fmt.Fprintln(out, r)
 }

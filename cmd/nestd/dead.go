@@ -17,6 +17,7 @@ import (
 	"nestd/internal/gcp"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -62,7 +63,7 @@ func deadListCommand() *cobra.Command {
 	return cmd
 }
 
-func listLetters(ctx context.Context, box *dead.Box, filter sql.DeadFilter, printer dead.Printer, p *config.Pipeline) error {
+func listLetters(ctx context.Context, box *dead.Box, filter sql.DeadFilter, printer dead.Printer, p *spec.Pipeline) error {
 	counts, err := box.Summary(ctx, filter)
 	if err != nil {
 		return err
@@ -71,7 +72,7 @@ func listLetters(ctx context.Context, box *dead.Box, filter sql.DeadFilter, prin
 	for _, c := range counts {
 		total += c.Number
 	}
-	fmt.Fprintf(printer.Out, "%s: matching letters in %s: %d\n", p.Name, p.Table.With(config.DeadSuffix), total)
+	fmt.Fprintf(printer.Out, "%s: matching letters in %s: %d\n", p.Name, p.Table.With(spec.DeadSuffix), total)
 	if err := printer.Counts(counts); err != nil || total == 0 {
 		return err
 	}
@@ -104,7 +105,7 @@ func deadReplayCommand() *cobra.Command {
 	return cmd
 }
 
-func printReplay(printer dead.Printer, r dead.Report, p *config.Pipeline) error {
+func printReplay(printer dead.Printer, r dead.Report, p *spec.Pipeline) error {
 	if r.Still > 0 {
 		fmt.Fprintln(printer.Out, "Still dead:")
 	}

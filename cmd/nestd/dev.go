@@ -19,6 +19,7 @@ import (
 	"nestd/internal/dev"
 	"nestd/internal/files"
 	"nestd/internal/infer"
+	"nestd/proto/spec"
 )
 
 type devFlags struct {
@@ -106,7 +107,7 @@ func (f *devFlags) config(paths []string) (*config.Config, error) {
 	}
 	if err == nil && *f.pipeline != "" {
 		f.file.Adjust = func(cfg *config.Config) {
-			cfg.Pipelines = slices.DeleteFunc(cfg.Pipelines, func(p *config.Pipeline) bool { return p.Name != *f.pipeline })
+			cfg.Pipelines = slices.DeleteFunc(cfg.Pipelines, func(p *spec.Pipeline) bool { return p.Name != *f.pipeline })
 		}
 		f.file.Adjust(cfg)
 	}

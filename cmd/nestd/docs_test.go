@@ -19,6 +19,7 @@ import (
 	"nestd/internal/admin"
 	"nestd/internal/config"
 	"nestd/internal/daemon"
+	"nestd/proto/spec"
 )
 
 var repository = os.DirFS("../..")
@@ -119,7 +120,7 @@ func servedMetrics(t *testing.T) []string {
 	}
 	defer server.Close()
 	server.Watch(func() daemon.Status {
-		return daemon.Status{Pipelines: []ingest.Status{{Config: &config.Pipeline{Name: "p"}, Unmapped: map[string]int64{"field": 1}}}}
+		return daemon.Status{Pipelines: []ingest.Status{{Config: &spec.Pipeline{Name: "p"}, Unmapped: map[string]int64{"field": 1}}}}
 	})
 	response, err := http.Get(server.URL() + "metrics")
 	if err != nil {

@@ -11,9 +11,9 @@ import (
 
 	"nestd/ingest/table"
 	"nestd/internal/compact"
-	"nestd/internal/config"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // printArtifact prints a file, or SQL statements, made from the config alone.
@@ -49,7 +49,7 @@ func statements(what string, l *proto.Layout, from string) (texts []string, err 
 	name := l.Pipeline.Table
 	switch what {
 	case "ddl":
-		return []string{sql.CreateTable(name, table.Definition(l)), sql.CreateTable(name.With(config.DeadSuffix), table.DeadDefinition(l))}, nil
+		return []string{sql.CreateTable(name, table.Definition(l)), sql.CreateTable(name.With(spec.DeadSuffix), table.DeadDefinition(l))}, nil
 	case "views":
 		views, err := sql.Views(l, nil)
 		for _, view := range views {
@@ -69,7 +69,7 @@ func statements(what string, l *proto.Layout, from string) (texts []string, err 
 }
 
 // flatTable reads [[project.]dataset.]table, as SQL or bq writes it. What it leaves out is the same as the target's.
-func flatTable(text string, target config.Table) (config.Table, error) {
+func flatTable(text string, target spec.Table) (spec.Table, error) {
 	text = strings.Trim(text, "` ")
 	if colon := strings.LastIndex(text, ":"); colon >= 0 && strings.Count(text[colon:], ".") == 1 {
 		text = text[:colon] + "." + text[colon+1:]
@@ -82,7 +82,7 @@ func flatTable(text string, target config.Table) (config.Table, error) {
 		parts = append([]string{target.Project, target.Dataset}[:3-len(parts)], parts...)
 	}
 	last := len(parts) - 1
-	flat := config.Table{Project: strings.Join(parts[:last-1], "."), Dataset: parts[last-1], Name: parts[last]}
+	flat := spec.Table{Project: strings.Join(parts[:last-1], "."), Dataset: parts[last-1], Name: parts[last]}
 	if flat == target {
 		return flat, fmt.Errorf("%s is the pipeline's own table; give --from the flat table, and the pipeline a new one", flat)
 	}

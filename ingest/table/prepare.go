@@ -13,8 +13,8 @@ import (
 	"google.golang.org/api/googleapi"
 
 	"nestd/ingest/fault"
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -23,12 +23,12 @@ func hasStatus(err error, code int) bool {
 	return ok && rest.Code == code
 }
 
-func reference(name config.Table) *bq.TableReference {
+func reference(name spec.Table) *bq.TableReference {
 	return &bq.TableReference{ProjectId: name.Project, DatasetId: name.Dataset, TableId: name.Name}
 }
 
 // get returns nil if there is no such table.
-func (c *Client) get(ctx context.Context, name config.Table) (*bq.Table, error) {
+func (c *Client) get(ctx context.Context, name spec.Table) (*bq.Table, error) {
 	table, err := c.REST.Tables.Get(name.Project, name.Dataset, name.Name).Context(ctx).Do()
 	if hasStatus(err, http.StatusNotFound) {
 		return nil, nil

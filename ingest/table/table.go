@@ -12,9 +12,9 @@ import (
 	bq "google.golang.org/api/bigquery/v2"
 
 	"nestd/ingest/fault"
-	"nestd/internal/config"
 	"nestd/internal/gcp"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // Client is a connection to BigQuery for one pipeline.
@@ -23,13 +23,13 @@ type Client struct {
 	writer *managedwriter.Client
 	ctx    context.Context // managedwriter keeps the contexts that it is given
 	cancel context.CancelFunc
-	name   config.Table
+	name   spec.Table
 
 	firstLayout atomic.Pointer[proto.Layout] // that views were asked for; any other comes from a reload
 }
 
 // NewClient connects lazily. name is the table of the rows.
-func NewClient(ctx context.Context, endpoints gcp.Endpoints, name config.Table) (_ *Client, err error) {
+func NewClient(ctx context.Context, endpoints gcp.Endpoints, name spec.Table) (_ *Client, err error) {
 	c := &Client{name: name}
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	if c.REST, err = endpoints.REST(c.ctx); err == nil {
@@ -52,7 +52,7 @@ func (c *Client) Close() {
 // Table implements ingest.Table.
 type Table struct {
 	*Client
-	name   config.Table
+	name   spec.Table
 	define func(*proto.Layout) *bq.Table
 
 	mu          sync.Mutex
@@ -64,13 +64,13 @@ type Table struct {
 func (c *Client) Rows() *Table { return c.table(c.name, Definition) }
 
 // Letters is the dead-letter table.
-func (c *Client) Letters() *Table { return c.table(c.name.With(config.DeadSuffix), DeadDefinition) }
+func (c *Client) Letters() *Table { return c.table(c.name.With(spec.DeadSuffix), DeadDefinition) }
 
-func (c *Client) table(name config.Table, define func(*proto.Layout) *bq.Table) *Table {
+func (c *Client) table(name spec.Table, define func(*proto.Layout) *bq.Table) *Table {
 	return &Table{Client: c, name: name, define: define, connections: map[string]*connection{}}
 }
 
-func explain(name config.Table, action string, err error) error {
+func explain(name spec.Table, action string, err error) error {
 	switch {
 	case err == nil:
 		return nil

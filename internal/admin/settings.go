@@ -9,12 +9,13 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"nestd/internal/config"
+	"nestd/proto/spec"
 )
 
 // setting is a key of the config in force, with its default filled in.
 type setting struct{ Key, Value string }
 
-func settingsOf(p *config.Pipeline) []setting {
+func settingsOf(p *spec.Pipeline) []setting {
 	w, keep := p.Window, "never"
 	if p.Partition.Expire > 0 {
 		keep = config.FormatDuration(p.Partition.Expire)
@@ -35,7 +36,7 @@ func settingsOf(p *config.Pipeline) []setting {
 		all = append(all, setting{"arrays." + a.Name, columns(a.Fields)}, setting{"arrays." + a.Name + ".when", match(a.When)})
 	}
 	all = append(all,
-		setting{"rollups", list(p.Rollups, func(r config.Rollup) string { return fmt.Sprintf("%s = %s(%s)", r.Name, r.Op, strings.Join(r.Of, ".")) })},
+		setting{"rollups", list(p.Rollups, func(r spec.Rollup) string { return fmt.Sprintf("%s = %s(%s)", r.Name, r.Op, strings.Join(r.Of, ".")) })},
 		setting{"ignore", paths(p.Ignore)}, setting{"skip", match(p.Skip)}, setting{"nulls", strings.Join(p.Nulls, ", ")},
 		setting{"cluster_by", strings.Join(p.ClusterBy, ", ")},
 		setting{"partition", fmt.Sprintf("require_filter %t, expire %s", p.Partition.RequireFilter, keep)})
@@ -45,9 +46,9 @@ func settingsOf(p *config.Pipeline) []setting {
 	return slices.DeleteFunc(all, func(s setting) bool { return s.Value == "" })
 }
 
-func columns(fields []*config.Field) string { return list(fields, column) }
+func columns(fields []*spec.Field) string { return list(fields, column) }
 
-func column(f *config.Field) string {
+func column(f *spec.Field) string {
 	kind := "STRUCT<" + columns(f.Fields) + ">"
 	if f.Fields == nil {
 		kind = f.Type.String()
@@ -61,13 +62,13 @@ func column(f *config.Field) string {
 	return f.Name + " " + kind
 }
 
-func paths(all []config.Path) string { return list(all, config.Path.String) }
+func paths(all []spec.Path) string { return list(all, spec.Path.String) }
 
-func match(m config.Match) string {
-	return list(m, func(c config.Condition) string { return c.Path.String() + " is " + strings.Join(c.Values, " or ") })
+func match(m spec.Match) string {
+	return list(m, func(c spec.Condition) string { return c.Path.String() + " is " + strings.Join(c.Values, " or ") })
 }
 
-func list[Item config.Path | config.Condition | config.Rollup | *config.Field](items []Item, text func(Item) string) string {
+func list[Item spec.Path | spec.Condition | spec.Rollup | *spec.Field](items []Item, text func(Item) string) string {
 	var texts []string
 	for _, item := range items {
 		texts = append(texts, text(item))

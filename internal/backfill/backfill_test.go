@@ -25,6 +25,7 @@ import (
 	"nestd/internal/local"
 	"nestd/internal/local/warehouse"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 func TestMain(m *testing.M) {
@@ -160,7 +161,7 @@ func TestOneRowForEachKeyAndDayAndOnlyOnce(t *testing.T) {
 	text := events(0, 4000, 0, 1000) + `{"till":"test"}`
 	w.want("4001 read = 4000 written + 0 duplicates + 1 skipped + 0 dead", w.file("a", text))
 	again := w.want("4001 read = 0 written + 4001 duplicates + 0 skipped + 0 dead", w.pipe(text))
-	if w.wantEach(4000); w.TableStats(sales).Rows != 10 || again.Earlier != 4001 || w.Table(sales+config.FlatSuffix) == nil {
+	if w.wantEach(4000); w.TableStats(sales).Rows != 10 || again.Earlier != 4001 || w.Table(sales+spec.FlatSuffix) == nil {
 		t.Errorf("got %+v, then %+v, and tables %v", w.TableStats(sales), again, w.Tables())
 	}
 	var size int64
@@ -211,7 +212,7 @@ func TestBadRecords(t *testing.T) {
 	w.MaxBad = 2
 	w.want("12 read = 10 written + 0 duplicates + 0 skipped + 2 dead", path)
 	w.want("12 read = 0 written + 12 duplicates + 0 skipped + 0 dead", path)
-	if dead := w.Rows(sales + config.DeadSuffix); len(dead) != 2 || !strings.Contains(fmt.Sprintf("%s", dead), `"nestd_line":"7"`) {
+	if dead := w.Rows(sales + spec.DeadSuffix); len(dead) != 2 || !strings.Contains(fmt.Sprintf("%s", dead), `"nestd_line":"7"`) {
 		t.Errorf("got %s", dead)
 	}
 }

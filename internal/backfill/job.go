@@ -14,9 +14,9 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"nestd/ingest"
-	"nestd/internal/config"
 	"nestd/internal/daemon"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
@@ -151,7 +151,7 @@ func (j *job) unfinished() error {
 }
 
 // timeless leaves only the rules of size to close windows, since files have no time of arrival.
-func timeless(p *config.Pipeline) *config.Pipeline {
+func timeless(p *spec.Pipeline) *spec.Pipeline {
 	const never = 100 * 365 * 24 * time.Hour
 	cfg := *p
 	cfg.Window.Grace, cfg.Window.Idle, cfg.Window.MaxAge, cfg.Window.Remember, cfg.Budget = never, 0, never, never, 0
@@ -172,7 +172,7 @@ func (r *run) days() proto.Days {
 }
 
 // configure opens the pipelines; with nil, under the config that the job began with.
-func (j *job) configure(cfg *config.Pipeline) error {
+func (j *job) configure(cfg *spec.Pipeline) error {
 	if cfg == nil {
 		layout, err := ingest.SavedLayout(j.streams.store)
 		if err != nil {

@@ -93,7 +93,7 @@ func (j *job) take(in *input, encoder *feed.Encoder, bad *badRecords) bool {
 	if w := &j.streams; in.count >= w.Records {
 		w.arrivals.Skipped += encoder.Skipped - skipped
 		for _, l := range letters {
-			w.arrivals.Letters = append(w.arrivals.Letters, window.Letter{ID: l.ID, Group: l.Group, Row: l.Row})
+			w.arrivals.Letters = append(w.arrivals.Letters, window.DeadLetter{ID: l.ID, Group: l.Group, Row: l.Row})
 		}
 		bad.add(in.record, letters)
 	}
@@ -189,7 +189,7 @@ type badRecords struct {
 	first        []string
 }
 
-func (b *badRecords) add(record *files.Record, letters []proto.Letter) {
+func (b *badRecords) add(record *files.Record, letters []proto.DeadLetter) {
 	const shown = 5
 	if len(letters) == 0 {
 		return

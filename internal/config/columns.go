@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -59,7 +60,7 @@ func (l *loader) declare(n *yaml.Node, in scope) string {
 
 const columnsAndTypes = "columns and their types, such as fare: FLOAT64"
 
-func (l *loader) key(n *yaml.Node, top scope) (fields []*Field) {
+func (l *loader) key(n *yaml.Node, top scope) (fields []*spec.Field) {
 	for _, e := range l.entries(n, columnsAndTypes) {
 		before := l.count
 		f := l.field(e, top)
@@ -75,10 +76,10 @@ func (l *loader) key(n *yaml.Node, top scope) (fields []*Field) {
 	return fields
 }
 
-func (l *loader) arrays(n *yaml.Node, top scope) (arrays []*Array) {
+func (l *loader) arrays(n *yaml.Node, top scope) (arrays []*spec.Array) {
 	for _, e := range l.entries(n, "arrays, each under its name") {
 		s := l.section(e.value, arraySection)
-		a := &Array{Name: l.declare(e.key, top), When: l.match(s.values["when"])}
+		a := &spec.Array{Name: l.declare(e.key, top), When: l.match(s.values["when"])}
 		if n := l.need(s, "fields", "fields: with the array's "+columnsAndTypes); n != nil {
 			a.Fields = l.members(n, top.inner())
 		}
@@ -88,7 +89,7 @@ func (l *loader) arrays(n *yaml.Node, top scope) (arrays []*Array) {
 }
 
 // members reads the fields of a STRUCT.
-func (l *loader) members(n *yaml.Node, in scope) []*Field {
+func (l *loader) members(n *yaml.Node, in scope) []*spec.Field {
 	if in.depth > maxDepth {
 		l.fail(n, "these columns are nested deeper than BigQuery's 15 levels; flatten them with dotted paths, or use a JSON column")
 		return nil
@@ -99,15 +100,15 @@ func (l *loader) members(n *yaml.Node, in scope) []*Field {
 	return l.fields(n, in)
 }
 
-func (l *loader) fields(n *yaml.Node, in scope) (fields []*Field) {
+func (l *loader) fields(n *yaml.Node, in scope) (fields []*spec.Field) {
 	for _, e := range l.entries(n, columnsAndTypes) {
 		fields = append(fields, l.field(e, in))
 	}
 	return fields
 }
 
-func (l *loader) field(e entry, in scope) *Field {
-	f := &Field{Name: l.declare(e.key, in)}
+func (l *loader) field(e entry, in scope) *spec.Field {
+	f := &spec.Field{Name: l.declare(e.key, in)}
 	s := section{node: e.value, values: map[string]*yaml.Node{"type": e.value}}
 	if e.value.Kind == yaml.MappingNode {
 		s = l.section(e.value, columnSection)
@@ -128,7 +129,7 @@ func (l *loader) field(e entry, in scope) *Field {
 	return f
 }
 
-func (l *loader) structField(f *Field, s section, in scope) {
+func (l *loader) structField(f *spec.Field, s section, in scope) {
 	for _, key := range []string{"type", "also", "format", "unit", "required"} {
 		if n := s.values[key]; n != nil {
 			l.fail(n, "a column with fields is a STRUCT, which takes no %s; remove it, or move it to one of the fields", key)
@@ -136,11 +137,11 @@ func (l *loader) structField(f *Field, s section, in scope) {
 	}
 	f.Repeated = l.boolean(s.values["repeated"], false)
 	if n := s.values["from"]; n != nil {
-		if f.From = []Path{l.path(n)}; f.From[0].Meta != "" {
+		if f.From = []spec.Path{l.path(n)}; f.From[0].Meta != "" {
 			l.fail(n, "%s is a single value, not an object; remove this from, and give it to one of the fields", string(f.From[0].Meta))
 		}
 	} else if f.Repeated {
-		f.From = []Path{{Keys: []string{f.Name}}}
+		f.From = []spec.Path{{Keys: []string{f.Name}}}
 	}
 	in = in.inner()
 	in.inObject = in.inObject || f.From != nil
@@ -148,12 +149,12 @@ func (l *loader) structField(f *Field, s section, in scope) {
 }
 
 // source reads where a scalar's values come from and how they are spelled.
-func (l *loader) source(f *Field, s section, in scope) {
+func (l *loader) source(f *spec.Field, s section, in scope) {
 	from := items(s.values["also"])
 	if n := s.values["from"]; n != nil {
 		from = append([]*yaml.Node{n}, from...)
 	} else {
-		f.From = []Path{{Keys: []string{f.Name}}}
+		f.From = []spec.Path{{Keys: []string{f.Name}}}
 	}
 	for _, n := range from {
 		p := l.path(n)
@@ -177,8 +178,8 @@ func (l *loader) source(f *Field, s section, in scope) {
 	}
 }
 
-func (l *loader) checkSpec(n *yaml.Node, f *Field) {
-	if len(f.From) == 1 && f.From[0].Meta == PublishTime {
+func (l *loader) checkSpec(n *yaml.Node, f *spec.Field) {
+	if len(f.From) == 1 && f.From[0].Meta == spec.PublishTime {
 		l.fail(n, "@publish_time is already a time; remove the format or unit")
 	} else if f.Type != 0 {
 		l.check(n, value.Spec{Type: f.Type, Format: f.Format, Unit: f.Unit}.Check())

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -59,14 +60,14 @@ func parse(t *testing.T, text string, variables ...string) *Config {
 	return c
 }
 
-func pipeline(t *testing.T, lines ...string) *Pipeline {
+func pipeline(t *testing.T, lines ...string) *spec.Pipeline {
 	t.Helper()
 	return parse(t, file(lines...)).Pipelines[0]
 }
 
 func checkRoundTrip(t *testing.T, c *Config) {
 	t.Helper()
-	var back []*Pipeline
+	var back []*spec.Pipeline
 	if err := json.Unmarshal([]byte(asJSON(t, c.Pipelines)), &back); err != nil {
 		t.Fatal(err)
 	}
@@ -89,21 +90,21 @@ func equal[T any](t *testing.T, got, want T) {
 	}
 }
 
-func keys(keys ...string) Path { return Path{Keys: keys} }
+func keys(keys ...string) spec.Path { return spec.Path{Keys: keys} }
 
-func scalar(name string, t value.Type) *Field {
-	return &Field{Name: name, Type: t, From: []Path{keys(name)}}
+func scalar(name string, t value.Type) *spec.Field {
+	return &spec.Field{Name: name, Type: t, From: []spec.Path{keys(name)}}
 }
 
 func TestDefaults(t *testing.T) {
 	text := file("arrays: {e: {fields: {v: INT64}}}", "window: {}", "skip: {}")
-	want := &Config{Project: "p", State: "/data", Listen: "127.0.0.1:8080", Pipelines: []*Pipeline{{
-		Name: "a", Subscription: "projects/p/subscriptions/s", Table: Table{"p", "d", "t"},
-		Time: Field{Type: value.Timestamp, From: []Path{keys("at")}}, Zone: "UTC", Day: "day",
-		Key:       []*Field{scalar("k", value.String)},
-		Arrays:    []*Array{{Name: "e", Fields: []*Field{scalar("v", value.Int64)}}},
-		Window:    Window{Grace: 15 * time.Minute, MaxAge: 26 * time.Hour, MaxBytes: 4 << 20, Remember: 24 * time.Hour},
-		ClusterBy: []string{"k"}, Partition: Partition{RequireFilter: true},
+	want := &Config{Project: "p", State: "/data", Listen: "127.0.0.1:8080", Pipelines: []*spec.Pipeline{{
+		Name: "a", Subscription: "projects/p/subscriptions/s", Table: spec.Table{Project: "p", Dataset: "d", Name: "t"},
+		Time: spec.Field{Type: value.Timestamp, From: []spec.Path{keys("at")}}, Zone: "UTC", Day: "day",
+		Key:       []*spec.Field{scalar("k", value.String)},
+		Arrays:    []*spec.Array{{Name: "e", Fields: []*spec.Field{scalar("v", value.Int64)}}},
+		Window:    spec.Window{Grace: 15 * time.Minute, MaxAge: 26 * time.Hour, MaxBytes: 4 << 20, Remember: 24 * time.Hour},
+		ClusterBy: []string{"k"}, Partition: spec.Partition{RequireFilter: true},
 	}}}
 	equal(t, parse(t, text), want)
 	equal(t, parse(t, text, "CLOUD_RUN_JOB=compact"), want)
@@ -120,13 +121,13 @@ func TestSettings(t *testing.T) {
 		"window: {grace: 1ms, idle: 1d12h, max_age: 2d, max_bytes: 8MiB, max_events: 3, remember: 1h}",
 		"partition: {require_filter: false, expire: 400d}")
 	equal(t, p.Subscription, "projects/other/subscriptions/s")
-	equal(t, p.Table, Table{"example.com:other", "d", "t-1"})
+	equal(t, p.Table, spec.Table{Project: "example.com:other", Dataset: "d", Name: "t-1"})
 	equal(t, p.Budget, 3<<29)
-	equal(t, p.ID, []Path{keys("a", "b"), keys("c.d"), {Attribute, []string{"x.y"}}})
-	equal(t, p.Ignore, []Path{keys("debug")})
+	equal(t, p.ID, []spec.Path{keys("a", "b"), keys("c.d"), {Meta: spec.Attribute, Keys: []string{"x.y"}}})
+	equal(t, p.Ignore, []spec.Path{keys("debug")})
 	equal(t, p.Nulls, []string{"NA", "NULL", ""})
-	equal(t, p.Window, Window{time.Millisecond, 36 * time.Hour, 48 * time.Hour, 8 << 20, 3, time.Hour})
-	equal(t, p.Partition, Partition{Expire: 400 * oneDay})
+	equal(t, p.Window, spec.Window{Grace: time.Millisecond, Idle: 36 * time.Hour, MaxAge: 48 * time.Hour, MaxBytes: 8 << 20, MaxEvents: 3, Remember: time.Hour})
+	equal(t, p.Partition, spec.Partition{Expire: 400 * oneDay})
 	equal(t, pipeline(t, "window: {idle: off, max_events: off}", "partition: {expire: never}", "timezone: utc"), pipeline(t))
 }
 
@@ -137,21 +138,21 @@ func TestColumnForms(t *testing.T) {
       group: {fields: {m: {type: STRING, from: @message_id}}},
       object: {from: x.y, fields: {v: BOOL}},
       stops: {repeated: true, fields: {v: BOOL}}}`)
-	v := []*Field{scalar("v", value.Bool)}
-	equal(t, p.Latest, []*Field{
-		{Name: "tags", Type: value.String, Repeated: true, From: []Path{keys("tags")}},
-		{Name: "ns", Type: value.Int64, Repeated: true, From: []Path{keys("ns")}},
-		{Name: "h", Type: value.Bytes, Format: "hex", Required: true, From: []Path{keys("h"), keys("old", "h"), keys("a.b")}},
-		{Name: "group", Fields: []*Field{{Name: "m", Type: value.String, From: []Path{{Meta: MessageID}}}}},
-		{Name: "object", From: []Path{keys("x", "y")}, Fields: v},
-		{Name: "stops", Repeated: true, From: []Path{keys("stops")}, Fields: v},
+	v := []*spec.Field{scalar("v", value.Bool)}
+	equal(t, p.Latest, []*spec.Field{
+		{Name: "tags", Type: value.String, Repeated: true, From: []spec.Path{keys("tags")}},
+		{Name: "ns", Type: value.Int64, Repeated: true, From: []spec.Path{keys("ns")}},
+		{Name: "h", Type: value.Bytes, Format: "hex", Required: true, From: []spec.Path{keys("h"), keys("old", "h"), keys("a.b")}},
+		{Name: "group", Fields: []*spec.Field{{Name: "m", Type: value.String, From: []spec.Path{{Meta: spec.MessageID}}}}},
+		{Name: "object", From: []spec.Path{keys("x", "y")}, Fields: v},
+		{Name: "stops", Repeated: true, From: []spec.Path{keys("stops")}, Fields: v},
 	})
 }
 
 func TestNamesStayText(t *testing.T) {
 	for _, name := range []string{"on", "no", "null", "1", "1e3", "true", "select", "größe", "2fa", "Trip ID", "a-b", "type", "fields"} {
 		p := pipeline(t, "key: {"+name+": STRING}", "cluster_by: ["+name+"]", "skip: {"+name+": x}")
-		equal(t, p.Key, []*Field{scalar(name, value.String)})
+		equal(t, p.Key, []*spec.Field{scalar(name, value.String)})
 		equal(t, p.ClusterBy, []string{name})
 		equal(t, p.Skip[0].Path, keys(name))
 	}
@@ -159,11 +160,11 @@ func TestNamesStayText(t *testing.T) {
 
 func TestMatchesAreSortedText(t *testing.T) {
 	p := pipeline(t, `skip: {z: [true, 1.0, 007, "null", true], a.b: [x, "*"], ["@type"]: "", @attributes.k: v}`)
-	equal(t, p.Skip, Match{
-		{keys("@type"), []string{""}},
-		{keys("a", "b"), []string{AnyValue}},
-		{keys("z"), []string{"007", "1.0", "null", "true"}},
-		{Path{Attribute, []string{"k"}}, []string{"v"}},
+	equal(t, p.Skip, spec.Match{
+		{Path: keys("@type"), Values: []string{""}},
+		{Path: keys("a", "b"), Values: []string{spec.AnyValue}},
+		{Path: keys("z"), Values: []string{"007", "1.0", "null", "true"}},
+		{Path: spec.Path{Meta: spec.Attribute, Keys: []string{"k"}}, Values: []string{"v"}},
 	})
 }
 
@@ -172,9 +173,9 @@ func TestReferencesTakeTrueNames(t *testing.T) {
 		"arrays: {Orders: {fields: {Items: {repeated: true, fields: {Qty: INT64}}}}}",
 		"rollups: {N: {count: orders}, units: {sum: ORDERS.items.qty}}",
 		"cluster_by: [n, DAY, K]", "summary: {by: K}")
-	equal(t, p.Rollups, []Rollup{{"N", Count, []string{"Orders"}}, {"units", Sum, []string{"Orders", "Items", "Qty"}}})
+	equal(t, p.Rollups, []spec.Rollup{{Name: "N", Op: spec.Count, Of: []string{"Orders"}}, {Name: "units", Op: spec.Sum, Of: []string{"Orders", "Items", "Qty"}}})
 	equal(t, p.ClusterBy, []string{"N", "day", "k"})
-	equal(t, p.Summary, &Summary{By: []string{"k"}})
+	equal(t, p.Summary, &spec.Summary{By: []string{"k"}})
 }
 
 func TestClusterBy(t *testing.T) {
@@ -199,7 +200,7 @@ func TestTimeSharesItsSpelling(t *testing.T) {
 	equal(t, units, []string{"ms", "ms", "s", "", "", ""})
 
 	p = pipeline(t, `arrays: {e: {fields: {at: {type: TIMESTAMP, format: "%d.%m.%Y", also: ts}}}}`)
-	equal(t, p.Time, Field{Type: value.Timestamp, From: []Path{keys("at")}, Format: "%d.%m.%Y"})
+	equal(t, p.Time, spec.Field{Type: value.Timestamp, From: []spec.Path{keys("at")}, Format: "%d.%m.%Y"})
 }
 
 func TestVariables(t *testing.T) {
@@ -209,7 +210,7 @@ func TestVariables(t *testing.T) {
 		"window: {grace: ${GRACE}, idle: ${EMPTY:-1m}}",
 		`nulls: [${YAML}, $${A}, "${UNSET:-a, b}", $A, &once $${GRACE}, *once]`,
 	), "A=a", "GRACE=5m", "EMPTY=", "YAML="+yamlText).Pipelines[0]
-	equal(t, p.Table, Table{"p", "a", "t_prod"})
+	equal(t, p.Table, spec.Table{Project: "p", Dataset: "a", Name: "t_prod"})
 	equal(t, []time.Duration{p.Window.Grace, p.Window.Idle}, []time.Duration{5 * time.Minute, time.Minute})
 	equal(t, p.Nulls, []string{yamlText, "${A}", "a, b", "$A", "${GRACE}", "${GRACE}"})
 }

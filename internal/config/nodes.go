@@ -6,6 +6,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -27,7 +28,7 @@ var (
 	arraySection     = sectionKind{"in an array", []string{"when", "fields"}}
 	columnSection    = sectionKind{"in a column", []string{"type", "from", "also", "format", "unit", "required", "repeated", "fields"}}
 	timeSection      = sectionKind{"under time", []string{"from", "also", "format", "unit"}}
-	rollupSection    = sectionKind{"in a rollup", []string{string(Count), string(Sum), string(Min), string(Max)}}
+	rollupSection    = sectionKind{"in a rollup", []string{string(spec.Count), string(spec.Sum), string(spec.Min), string(spec.Max)}}
 
 	sectionKinds = []sectionKind{
 		topSection, pipelineSection, windowSection, partitionSection, summarySection,

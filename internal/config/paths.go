@@ -6,10 +6,12 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"nestd/proto/spec"
 )
 
 // path reads a dotted path, an @ path, or a list of literal keys.
-func (l *loader) path(n *yaml.Node) (p Path) {
+func (l *loader) path(n *yaml.Node) (p spec.Path) {
 	if n.Kind == yaml.SequenceNode {
 		if len(n.Content) == 0 {
 			l.fail(n, "the path is empty; list its keys, outermost first")
@@ -20,11 +22,11 @@ func (l *loader) path(n *yaml.Node) (p Path) {
 		return p
 	}
 	text := l.text(n)
-	if name, ok := strings.CutPrefix(text, string(Attribute)+"."); ok && name != "" {
-		return Path{Meta: Attribute, Keys: []string{name}}
+	if name, ok := strings.CutPrefix(text, string(spec.Attribute)+"."); ok && name != "" {
+		return spec.Path{Meta: spec.Attribute, Keys: []string{name}}
 	}
-	if meta := Meta(text); meta == MessageID || meta == PublishTime {
-		return Path{Meta: meta}
+	if meta := spec.Meta(text); meta == spec.MessageID || meta == spec.PublishTime {
+		return spec.Path{Meta: meta}
 	}
 	p.Keys = strings.Split(text, ".")
 	if strings.HasPrefix(text, "@") {
@@ -35,7 +37,7 @@ func (l *loader) path(n *yaml.Node) (p Path) {
 	return p
 }
 
-func (l *loader) id(n *yaml.Node) (paths []Path) {
+func (l *loader) id(n *yaml.Node) (paths []spec.Path) {
 	if n != nil && isEmpty(n) {
 		l.fail(n, "id is empty; give the path of an event's id, or remove the key to use the message id")
 	}
@@ -45,7 +47,7 @@ func (l *loader) id(n *yaml.Node) (paths []Path) {
 	return paths
 }
 
-func (l *loader) ignore(n *yaml.Node) (paths []Path) {
+func (l *loader) ignore(n *yaml.Node) (paths []spec.Path) {
 	for _, item := range items(n) {
 		p := l.path(item)
 		if p.Meta != "" {
@@ -56,13 +58,13 @@ func (l *loader) ignore(n *yaml.Node) (paths []Path) {
 	return paths
 }
 
-func (l *loader) match(n *yaml.Node) (m Match) {
+func (l *loader) match(n *yaml.Node) (m spec.Match) {
 	for _, e := range l.pairs(n, "paths, each with a value or a list of values") {
 		key := *e.key
 		if key.Kind == yaml.ScalarNode {
 			key.Tag = "!!str" // a field may be called null
 		}
-		c := Condition{Path: l.path(&key)}
+		c := spec.Condition{Path: l.path(&key)}
 		if isEmpty(e.value) {
 			l.fail(e.value, `nothing matches null or an empty list; give a value, "*" for any value, or "null" for that text`)
 		}
@@ -76,12 +78,12 @@ func (l *loader) match(n *yaml.Node) (m Match) {
 			c.Values = append(c.Values, l.literal(item))
 		}
 		slices.Sort(c.Values)
-		if c.Values = slices.Compact(c.Values); slices.Contains(c.Values, AnyValue) {
-			c.Values = []string{AnyValue}
+		if c.Values = slices.Compact(c.Values); slices.Contains(c.Values, spec.AnyValue) {
+			c.Values = []string{spec.AnyValue}
 		}
 		m = append(m, c)
 	}
-	slices.SortFunc(m, func(a, b Condition) int { return comparePaths(a.Path, b.Path) })
+	slices.SortFunc(m, func(a, b spec.Condition) int { return comparePaths(a.Path, b.Path) })
 	for i := 1; i < len(m); i++ {
 		if comparePaths(m[i-1].Path, m[i].Path) == 0 {
 			l.fail(n, "the path %s is here twice; list its values once", quote(m[i].Path.String()))
@@ -90,6 +92,6 @@ func (l *loader) match(n *yaml.Node) (m Match) {
 	return m
 }
 
-func comparePaths(a, b Path) int {
+func comparePaths(a, b spec.Path) int {
 	return cmp.Or(cmp.Compare(a.Meta, b.Meta), slices.Compare(a.Keys, b.Keys))
 }

@@ -5,12 +5,14 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"nestd/proto/spec"
 )
 
 const minBudget = 16 << 20
 
-func (l *loader) pipeline(e entry) *Pipeline {
-	p := &Pipeline{Name: e.key.Value, Zone: "UTC", Day: "day"}
+func (l *loader) pipeline(e entry) *spec.Pipeline {
+	p := &spec.Pipeline{Name: e.key.Value, Zone: "UTC", Day: "day"}
 	s := l.section(e.value, pipelineSection)
 	s.node = e.key
 	if n := l.need(s, "subscription", "subscription: with its name"); n != nil {
@@ -38,7 +40,7 @@ func (l *loader) pipeline(e entry) *Pipeline {
 }
 
 // layout reads the columns, and then, if they are sound, the keys that refer to them.
-func (l *loader) layout(p *Pipeline, s section) {
+func (l *loader) layout(p *spec.Pipeline, s section) {
 	before := l.count
 	top := scope{names: map[string]string{}, depth: 1, columns: new(int)}
 	if n := s.values["day"]; n != nil {
@@ -98,20 +100,20 @@ func (l *loader) subscription(n *yaml.Node, pipeline string) string {
 // tableName also takes the bq tool's project:dataset.table.
 var tableName = regexp.MustCompile(`^(?:(.+)[.:])?(\w{1,1000})\.([\pL\pM\pN\p{Pc}\p{Pd} ]+)$`)
 
-const maxTableName = 1024 - len(SummarySuffix)
+const maxTableName = 1024 - len(spec.SummarySuffix)
 
-func (l *loader) table(n *yaml.Node, pipeline string) Table {
+func (l *loader) table(n *yaml.Node, pipeline string) spec.Table {
 	text := l.text(n)
 	parts := tableName.FindStringSubmatch(text)
 	if parts == nil || len(parts[3]) > maxTableName {
 		l.fail(n, "%s is not a table; write dataset.table or project.dataset.table, with only letters, digits and _ in the dataset, and those or - in the table", quote(text))
-		return Table{}
+		return spec.Table{}
 	}
-	t := Table{Project: l.config.Project, Dataset: parts[2], Name: parts[3]}
+	t := spec.Table{Project: l.config.Project, Dataset: parts[2], Name: parts[3]}
 	if parts[1] != "" {
 		t.Project = l.project(n, parts[1])
 	}
-	for _, suffix := range []string{"", DeadSuffix, FlatSuffix, DailySuffix, SummarySuffix} {
+	for _, suffix := range []string{"", spec.DeadSuffix, spec.FlatSuffix, spec.DailySuffix, spec.SummarySuffix} {
 		name := t.With(suffix).String()
 		folded := strings.ToLower(name) // a dataset may be set to ignore case
 		if other, taken := l.tables[folded]; taken {
@@ -132,9 +134,9 @@ func (l *loader) nulls(n *yaml.Node) (nulls []string) {
 	return nulls
 }
 
-func (l *loader) partition(n *yaml.Node) Partition {
+func (l *loader) partition(n *yaml.Node) spec.Partition {
 	s := l.section(n, partitionSection)
-	p := Partition{RequireFilter: l.boolean(s.values["require_filter"], true)}
+	p := spec.Partition{RequireFilter: l.boolean(s.values["require_filter"], true)}
 	if n := s.values["expire"]; n != nil && !strings.EqualFold(l.text(n), "never") {
 		var err error
 		p.Expire, err = ParseDuration(n.Value)

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"nestd/proto/spec"
 )
 
 func TestParseDuration(t *testing.T) {
@@ -40,21 +42,21 @@ func TestParseSize(t *testing.T) {
 }
 
 func TestWindowWith(t *testing.T) {
-	base := Window{Grace: time.Minute, Idle: time.Minute, MaxAge: time.Minute}
-	for overrides, want := range map[string]Window{
+	base := spec.Window{Grace: time.Minute, Idle: time.Minute, MaxAge: time.Minute}
+	for overrides, want := range map[string]spec.Window{
 		"":                         base,
 		"1h":                       {Grace: time.Minute, Idle: time.Minute, MaxAge: time.Hour},
 		"max_age=1d, grace = 5s":   {Grace: 5 * time.Second, Idle: time.Minute, MaxAge: oneDay},
 		"idle=off,max_bytes=64KiB": {Grace: time.Minute, MaxAge: time.Minute, MaxBytes: 64 << 10},
 	} {
-		if got, err := base.With(overrides); got != want || err != nil {
+		if got, err := OverrideWindow(base, overrides); got != want || err != nil {
 			t.Errorf("%q gave %+v, %v", overrides, got, err)
 		}
 	}
 	for overrides, want := range map[string]string{
 		"maxage=1h": "did you mean max_age?", "soon": "not a duration", "max_bytes=1GiB": "at most 8MiB", "1h,max_age=2h": "twice",
 	} {
-		if _, err := base.With(overrides); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := OverrideWindow(base, overrides); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %s", overrides, err, want)
 		}
 	}

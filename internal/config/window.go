@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"nestd/proto/spec"
 )
 
 // MaxStatelessAge bounds MaxAge with state: none, where a window lives on its messages' leases.
@@ -16,15 +18,15 @@ const MaxStatelessAge = 50 * time.Minute
 // maxRowSize keeps a row, and the event that fills it, within one append request.
 const maxRowSize = 8 << 20
 
-func (l *loader) window(n *yaml.Node) Window {
-	w := Window{Grace: 15 * time.Minute, MaxAge: 26 * time.Hour, MaxBytes: 4 << 20, Remember: 24 * time.Hour}
+func (l *loader) window(n *yaml.Node) spec.Window {
+	w := spec.Window{Grace: 15 * time.Minute, MaxAge: 26 * time.Hour, MaxBytes: 4 << 20, Remember: 24 * time.Hour}
 	if l.stateIsNone {
 		w.MaxAge = 30 * time.Minute
 	}
 	s := l.section(n, windowSection)
 	for _, key := range windowSection.keys {
 		if n := s.values[key]; n != nil {
-			l.check(n, w.set(key, l.text(n)))
+			l.check(n, setWindowKey(&w, key, l.text(n)))
 		}
 	}
 	if l.stateIsNone && w.MaxAge > MaxStatelessAge {
@@ -33,9 +35,9 @@ func (l *loader) window(n *yaml.Node) Window {
 	return w
 }
 
-// With applies overrides such as "max_age=1h,grace=5m". A bare duration sets max_age.
+// OverrideWindow applies overrides such as "max_age=1h,grace=5m". A bare duration sets max_age.
 // A Window does not know its state, so MaxStatelessAge is left to the caller.
-func (w Window) With(overrides string) (Window, error) {
+func OverrideWindow(w spec.Window, overrides string) (spec.Window, error) {
 	var seen []string
 	for override := range strings.SplitSeq(overrides, ",") {
 		if override = strings.TrimSpace(override); override == "" {
@@ -46,17 +48,17 @@ func (w Window) With(overrides string) (Window, error) {
 			key, text = "max_age", override
 		}
 		if slices.Contains(seen, key) {
-			return Window{}, fmt.Errorf("%s is given twice; keep one", key)
+			return spec.Window{}, fmt.Errorf("%s is given twice; keep one", key)
 		}
 		seen = append(seen, key)
-		if err := w.set(key, strings.TrimSpace(text)); err != nil {
-			return Window{}, err
+		if err := setWindowKey(&w, key, strings.TrimSpace(text)); err != nil {
+			return spec.Window{}, err
 		}
 	}
 	return w, nil
 }
 
-func (w *Window) set(key, text string) (err error) {
+func setWindowKey(w *spec.Window, key, text string) (err error) {
 	off := strings.EqualFold(text, "off")
 	switch key {
 	case "grace":

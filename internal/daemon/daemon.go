@@ -17,6 +17,7 @@ import (
 	"nestd/internal/config"
 	"nestd/internal/gcp"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
@@ -48,7 +49,7 @@ type Daemon struct {
 	// Only Run's goroutine changes these.
 	mu       sync.Mutex
 	config   *config.Config
-	units    []*Unit
+	units    []*Runner
 	reload   Reload
 	stopping bool
 }
@@ -79,7 +80,7 @@ func Open(ctx context.Context, o Options) (*Daemon, error) {
 	return d, err
 }
 
-func (d *Daemon) openUnits(ctx context.Context, cfg *config.Config, pipelines []*config.Pipeline, strict bool) (units []*Unit, _ error) {
+func (d *Daemon) openUnits(ctx context.Context, cfg *config.Config, pipelines []*spec.Pipeline, strict bool) (units []*Runner, _ error) {
 	for _, p := range pipelines {
 		u, err := d.openUnit(ctx, cfg, p, strict)
 		if err != nil {
@@ -90,7 +91,7 @@ func (d *Daemon) openUnits(ctx context.Context, cfg *config.Config, pipelines []
 	return units, nil
 }
 
-func (d *Daemon) openUnit(ctx context.Context, cfg *config.Config, p *config.Pipeline, strict bool) (*Unit, error) {
+func (d *Daemon) openUnit(ctx context.Context, cfg *config.Config, p *spec.Pipeline, strict bool) (*Runner, error) {
 	const leastMemory = 6 << 20
 	log, dir := d.options.Log.With(zap.String("pipeline", p.Name)), ""
 	if !cfg.Stateless() {
@@ -116,7 +117,7 @@ func (d *Daemon) openUnit(ctx context.Context, cfg *config.Config, p *config.Pip
 }
 
 // each runs a function for all units at once, since they share the time that a stop may take.
-func each(units []*Unit, do func(*Unit) error) error {
+func each(units []*Runner, do func(*Runner) error) error {
 	errs := make([]error, len(units))
 	var all sync.WaitGroup
 	for i, u := range units {
@@ -126,7 +127,7 @@ func each(units []*Unit, do func(*Unit) error) error {
 	return errors.Join(errs...)
 }
 
-func closeUnits(units []*Unit) error { return each(units, (*Unit).Close) }
+func closeUnits(units []*Runner) error { return each(units, (*Runner).Close) }
 
 // checkRemoved refuses to leave behind the events of a pipeline that the config no longer has.
 func (d *Daemon) checkRemoved() error {
@@ -166,8 +167,8 @@ func storesIn(state string) (names []string) {
 	return names
 }
 
-func find(cfg *config.Config, name string) *config.Pipeline {
-	if i := slices.IndexFunc(cfg.Pipelines, func(p *config.Pipeline) bool { return p.Name == name }); i >= 0 {
+func find(cfg *config.Config, name string) *spec.Pipeline {
+	if i := slices.IndexFunc(cfg.Pipelines, func(p *spec.Pipeline) bool { return p.Name == name }); i >= 0 {
 		return cfg.Pipelines[i]
 	}
 	return nil
@@ -199,7 +200,7 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 	return err
 }
 
-func (d *Daemon) start(units []*Unit) {
+func (d *Daemon) start(units []*Runner) {
 	for _, u := range units {
 		announce(d.options.Log, u.Layout(), u.Status(), d.config)
 		u.Start(d.fail)
@@ -221,9 +222,9 @@ func (d *Daemon) update(change func()) {
 
 // Flush closes every window, and waits until Run has written them or ctx ends.
 func (d *Daemon) Flush(ctx context.Context) {
-	var units []*Unit
+	var units []*Runner
 	d.update(func() { units = d.units })
-	_ = each(units, func(u *Unit) error { u.Flush(ctx); return nil })
+	_ = each(units, func(u *Runner) error { u.Flush(ctx); return nil })
 }
 
 // Status never waits for a disk or a service.

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"nestd/ingest"
-	"nestd/internal/config"
 	"nestd/internal/gcp"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
@@ -29,7 +29,7 @@ type Drain struct {
 // Drained is what became of the events that one pipeline held.
 type Drained struct {
 	Pipeline string
-	Table    config.Table
+	Table    spec.Table
 	window.Totals
 }
 

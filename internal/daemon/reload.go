@@ -13,6 +13,7 @@ import (
 	"nestd/ingest/fault"
 	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // follow reloads the config file if it has changed, or regardless.
@@ -36,9 +37,9 @@ func (d *Daemon) follow(ctx context.Context, regardless bool) {
 
 // change is what a new config means for the running pipelines.
 type change struct {
-	adopted map[*Unit]*proto.Layout
-	closed  []*Unit            // removed, or to be opened anew
-	opened  []*config.Pipeline // added, or to be opened anew
+	adopted map[*Runner]*proto.Layout
+	closed  []*Runner        // removed, or to be opened anew
+	opened  []*spec.Pipeline // added, or to be opened anew
 }
 
 // apply puts all of a config in force, or none of it.
@@ -55,10 +56,10 @@ func (d *Daemon) apply(ctx context.Context, cfg *config.Config) error {
 	}
 
 	// Events may have arrived since the plan was made, so it is checked again once none can.
-	_ = each(c.closed, func(u *Unit) error { u.Stop(); return nil })
+	_ = each(c.closed, func(u *Runner) error { u.Stop(); return nil })
 	_, err = d.plan(cfg)
 	err = errors.Join(err, closeUnits(c.closed))
-	var opened []*Unit
+	var opened []*Runner
 	if err == nil {
 		opened, err = d.openUnits(ctx, cfg, c.opened, false)
 	}
@@ -76,7 +77,7 @@ func (d *Daemon) apply(ctx context.Context, cfg *config.Config) error {
 }
 
 func (d *Daemon) plan(cfg *config.Config) (c change, refusal error) {
-	c.adopted = map[*Unit]*proto.Layout{}
+	c.adopted = map[*Runner]*proto.Layout{}
 	c.opened = slices.Clone(cfg.Pipelines)
 	for _, u := range d.units {
 		p := find(cfg, u.name())
@@ -97,16 +98,16 @@ func (d *Daemon) plan(cfg *config.Config) (c change, refusal error) {
 		case !reflect.DeepEqual(p, u.Layout().Pipeline):
 			c.adopted[u] = layout
 		}
-		c.opened = slices.DeleteFunc(c.opened, func(other *config.Pipeline) bool { return other == p })
+		c.opened = slices.DeleteFunc(c.opened, func(other *spec.Pipeline) bool { return other == p })
 	}
 	return c, nil
 }
 
 // checkTables refuses a new column that the table already has with another type, if BigQuery answers in time.
-func checkTables(ctx context.Context, adopted map[*Unit]*proto.Layout) error {
+func checkTables(ctx context.Context, adopted map[*Runner]*proto.Layout) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	return each(slices.Collect(maps.Keys(adopted)), func(u *Unit) error {
+	return each(slices.Collect(maps.Keys(adopted)), func(u *Runner) error {
 		_, err := u.Tables.Rows().Check(ctx, adopted[u])
 		if _, mismatch := errors.AsType[fault.Mismatch](err); mismatch {
 			return inPipeline(u.name(), err)
@@ -116,8 +117,8 @@ func checkTables(ctx context.Context, adopted map[*Unit]*proto.Layout) error {
 }
 
 // restore opens again, as they were, the pipelines that a refused change had closed.
-func (d *Daemon) restore(ctx context.Context, closed []*Unit) {
-	var pipelines []*config.Pipeline
+func (d *Daemon) restore(ctx context.Context, closed []*Runner) {
+	var pipelines []*spec.Pipeline
 	for _, u := range closed {
 		pipelines = append(pipelines, u.Layout().Pipeline)
 	}
@@ -128,10 +129,10 @@ func (d *Daemon) restore(ctx context.Context, closed []*Unit) {
 	d.replace(d.config, closed, opened)
 }
 
-func (d *Daemon) replace(cfg *config.Config, closed, opened []*Unit) {
-	units := slices.DeleteFunc(slices.Concat(d.units, opened), func(u *Unit) bool { return slices.Contains(closed, u) })
-	position := func(u *Unit) int { return slices.Index(cfg.Pipelines, find(cfg, u.name())) }
-	slices.SortFunc(units, func(a, b *Unit) int { return position(a) - position(b) })
+func (d *Daemon) replace(cfg *config.Config, closed, opened []*Runner) {
+	units := slices.DeleteFunc(slices.Concat(d.units, opened), func(u *Runner) bool { return slices.Contains(closed, u) })
+	position := func(u *Runner) int { return slices.Index(cfg.Pipelines, find(cfg, u.name())) }
+	slices.SortFunc(units, func(a, b *Runner) int { return position(a) - position(b) })
 	for _, u := range units {
 		u.Store().SetBudget(budget(cfg, find(cfg, u.name())))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"nestd/internal/config"
+	"nestd/proto/spec"
 )
 
 // The shares that pipelines get by default. A disk keeps room to rewrite all that it holds;
@@ -47,7 +48,7 @@ func space(dir string) int64 {
 }
 
 // budget is the pipeline's own, or an equal part of the space that others have not asked for.
-func budget(cfg *config.Config, p *config.Pipeline) int64 {
+func budget(cfg *config.Config, p *spec.Pipeline) int64 {
 	const least = 16 << 20
 	if p.Budget > 0 {
 		return p.Budget

@@ -112,9 +112,9 @@ func TestALetterInPiecesIsReplayedWhole(t *testing.T) {
 }
 
 func TestPiecesJoinByNumberAndOnlyIfAllAreThere(t *testing.T) {
-	var pieces []Letter
+	var pieces []DeadLetter
 	for _, n := range []int{1, 10, 2, 3, 4, 5, 6, 7, 8, 9} { // as text sorts them
-		pieces = append(pieces, Letter{Why: Why{Reason: fmt.Sprintf("big (data: piece %d of 10)", n)}, Message: proto.Message{Data: fmt.Append(nil, n)}})
+		pieces = append(pieces, DeadLetter{Why: Why{Reason: fmt.Sprintf("big (data: piece %d of 10)", n)}, Message: proto.Message{Data: fmt.Append(nil, n)}})
 	}
 	if got := join(pieces); len(got) != 1 || string(got[0].Data) != "12345678910" || got[0].Reason != "big" {
 		t.Errorf("got %+v", got)
@@ -173,7 +173,7 @@ func TestPrintedLettersCannotActOnATerminal(t *testing.T) {
 		for range random.IntN(6) {
 			text += parts[random.IntN(len(parts))]
 		}
-		l := Letter{time.Now(), Why{proto.Cause(text), text}, proto.Message{Data: []byte(text), ID: []byte(text), Attributes: map[string]string{text: text}}}
+		l := DeadLetter{time.Now(), Why{proto.Cause(text), text}, proto.Message{Data: []byte(text), ID: []byte(text), Attributes: map[string]string{text: text}}}
 		var line, page bytes.Buffer
 		toPage := Printer{&page, time.UTC, true}
 		if err := errors.Join(Printer{&line, time.UTC, true}.JSON(l), toPage.Text(l), toPage.Counts([]Count{{Why: l.Why}})); err != nil {

@@ -22,6 +22,7 @@ import (
 	"nestd/internal/local/warehouse"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
@@ -62,7 +63,7 @@ func (s *shop) must(err error) {
 }
 
 // pipeline keeps each event's id as a hash, which is what answer reads. With strict, an event without a note is dead.
-func (s *shop) pipeline(strict bool, more string) *config.Pipeline {
+func (s *shop) pipeline(strict bool, more string) *spec.Pipeline {
 	cfg, err := config.Parse("test", fmt.Appendf(nil, `{project: test, state: none, pipelines: {main: {subscription: sales, table: shop.sales,
 		time: {from: at, also: ["@publish_time"]}, key: {till: STRING}, latest: {clerk: STRING, mood: STRING},
 		arrays: {items: {when: {n: "*"}, fields: {n: INT64, note: {type: STRING, required: %t}, via: {type: STRING, from: "@attributes.via"}}}}, %s}}}`,
@@ -72,7 +73,7 @@ func (s *shop) pipeline(strict bool, more string) *config.Pipeline {
 }
 
 // receive writes messages as a daemon would.
-func (s *shop) receive(p *config.Pipeline, texts ...string) {
+func (s *shop) receive(p *spec.Pipeline, texts ...string) {
 	store, err := window.Open(daemon.StoreOptions("", zap.NewNop()))
 	s.must(err)
 	unit, err := daemon.Connect(s.Context(), s.endpoints, ingest.Options{Config: p, Store: store}, p.Table, false)
@@ -91,21 +92,21 @@ func (s *shop) receive(p *config.Pipeline, texts ...string) {
 		arrivals.Events = append(arrivals.Events, feed.Event(&e))
 	}
 	for _, l := range batch.Letters {
-		arrivals.Letters = append(arrivals.Letters, window.Letter{ID: l.ID, Row: l.Row})
+		arrivals.Letters = append(arrivals.Letters, window.DeadLetter{ID: l.ID, Row: l.Row})
 	}
 	s.must(store.Add(time.Now(), arrivals))
 	unit.Start(func(err error) { s.Error(err) })
 	unit.Flush(s.Context())
 }
 
-func (s *shop) box(p *config.Pipeline) *Box {
+func (s *shop) box(p *spec.Pipeline) *Box {
 	box, err := Open(s.Context(), s.endpoints, "test", p)
 	s.must(err)
 	return box
 }
 
 // replay wants "WRITTEN PRESENT SKIPPED STILL", and that no letter is added.
-func (s *shop) replay(p *config.Pipeline, want string) Report {
+func (s *shop) replay(p *spec.Pipeline, want string) Report {
 	s.Helper()
 	letters := s.cloud.BigQuery.TableStats(lettersTable).Rows
 	r, err := s.box(p).Replay(s.Context(), sql.DeadFilter{}, zap.NewNop())

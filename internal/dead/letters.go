@@ -14,15 +14,15 @@ import (
 	bq "google.golang.org/api/bigquery/v2"
 
 	"nestd/ingest/fault"
-	"nestd/internal/config"
 	"nestd/internal/gcp"
 	"nestd/internal/query"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
-// Letter is a row of the dead-letter table.
-type Letter struct {
+// DeadLetter is a row of the dead-letter table.
+type DeadLetter struct {
 	Time time.Time
 	Why
 	proto.Message
@@ -43,19 +43,19 @@ type Count struct {
 
 // Box is one pipeline's dead letters.
 type Box struct {
-	pipeline  *config.Pipeline
+	pipeline  *spec.Pipeline
 	endpoints gcp.Endpoints
 	jobs      *query.Jobs
 }
 
 // Open finds the pipeline's dead-letter table. project runs and pays for the queries.
-func Open(ctx context.Context, endpoints gcp.Endpoints, project string, pipeline *config.Pipeline) (*Box, error) {
+func Open(ctx context.Context, endpoints gcp.Endpoints, project string, pipeline *spec.Pipeline) (*Box, error) {
 	service, err := endpoints.REST(ctx)
 	if err != nil {
 		return nil, err
 	}
 	b := &Box{pipeline, endpoints, &query.Jobs{Service: service, Project: project, Purpose: "dead"}}
-	table, err := b.describe(ctx, pipeline.Table.With(config.DeadSuffix))
+	table, err := b.describe(ctx, pipeline.Table.With(spec.DeadSuffix))
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func Open(ctx context.Context, endpoints gcp.Endpoints, project string, pipeline
 	return b, nil
 }
 
-func (b *Box) describe(ctx context.Context, name config.Table) (*bq.Table, error) {
+func (b *Box) describe(ctx context.Context, name spec.Table) (*bq.Table, error) {
 	table, err := query.Retry(ctx, func(ctx context.Context) (*bq.Table, error) {
 		return b.jobs.Service.Tables.Get(name.Project, name.Dataset, name.Name).Context(ctx).Do()
 	})
@@ -113,8 +113,8 @@ var pieceNote = regexp.MustCompile(` \(data: piece (\d+) of (\d+)\)$`)
 
 // Each visits the filter's letters. With their data, one that was too large for a row comes whole, unless
 // some of its pieces are not among those chosen: then the others come as they are.
-func (b *Box) Each(ctx context.Context, filter sql.DeadFilter, visit func(Letter) error) error {
-	var pieces []Letter // of one letter, which the query's order keeps together
+func (b *Box) Each(ctx context.Context, filter sql.DeadFilter, visit func(DeadLetter) error) error {
+	var pieces []DeadLetter // of one letter, which the query's order keeps together
 	finish := func() error {
 		for _, l := range join(pieces) {
 			if err := visit(l); err != nil {
@@ -143,14 +143,14 @@ func (b *Box) Each(ctx context.Context, filter sql.DeadFilter, visit func(Letter
 	return finish()
 }
 
-func (l Letter) isPiece() bool { return pieceNote.MatchString(l.Reason) }
+func (l DeadLetter) isPiece() bool { return pieceNote.MatchString(l.Reason) }
 
-func samePlace(a, b Letter) bool {
+func samePlace(a, b DeadLetter) bool {
 	return a.Time.Equal(b.Time) && string(a.ID) == string(b.ID) && a.Position == b.Position
 }
 
 // join gives the whole letter, if these are all of its pieces.
-func join(pieces []Letter) []Letter {
+func join(pieces []DeadLetter) []DeadLetter {
 	data, total := map[int][]byte{}, 0
 	for _, p := range pieces {
 		note := pieceNote.FindStringSubmatch(p.Reason)
@@ -169,7 +169,7 @@ func join(pieces []Letter) []Letter {
 	for number := 1; number <= total; number++ {
 		whole.Data = append(whole.Data, data[number]...)
 	}
-	return []Letter{whole}
+	return []DeadLetter{whole}
 }
 
 // cells reads a result's row from left to right, and keeps the first failure.
@@ -219,8 +219,8 @@ func (c *cells) time() time.Time {
 func (c *cells) why() Why { return Why{proto.Cause(c.text()), c.text()} }
 
 // letter reads the columns of proto.DeadRow.
-func (c *cells) letter() Letter {
-	l := Letter{Time: c.time(), Why: c.why()}
+func (c *cells) letter() DeadLetter {
+	l := DeadLetter{Time: c.time(), Why: c.why()}
 	data, err := base64.StdEncoding.DecodeString(c.text())
 	c.check(err)
 	l.Message = proto.Message{Data: data, ID: []byte(c.text()), Position: int(c.number()), PublishTime: c.time()}

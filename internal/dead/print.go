@@ -43,7 +43,7 @@ func (p Printer) Counts(counts []Count) error {
 }
 
 // Text prints a letter for a person.
-func (p Printer) Text(l Letter) error {
+func (p Printer) Text(l DeadLetter) error {
 	text := fmt.Sprintf("%s  message %s, position %d\n  %s: %s\n",
 		l.Time.In(p.Zone).Format(timeLayout), visible(string(l.ID)), l.Position, visible(string(l.Cause)), visible(l.Reason))
 	if p.Data && len(l.Attributes) > 0 {
@@ -58,7 +58,7 @@ func (p Printer) Text(l Letter) error {
 }
 
 // JSON prints a letter as one line. Data that is not UTF-8 goes in data_base64.
-func (p Printer) JSON(l Letter) error {
+func (p Printer) JSON(l DeadLetter) error {
 	line := struct {
 		Time        time.Time         `json:"time"`
 		Cause       proto.Cause       `json:"cause"`

@@ -40,7 +40,7 @@ const (
 
 type replay struct {
 	*Box
-	unit     *daemon.Unit
+	unit     *daemon.Runner
 	layout   *proto.Layout
 	existing []*bq.TableFieldSchema
 	encoder  *proto.Encoder
@@ -66,7 +66,7 @@ func (b *Box) Replay(ctx context.Context, filter sql.DeadFilter, log *zap.Logger
 	if err == nil {
 		r.unit.Start(failed)
 		filter.Data = true
-		err = b.Each(ctx, filter, func(l Letter) error { return r.take(ctx, l) })
+		err = b.Each(ctx, filter, func(l DeadLetter) error { return r.take(ctx, l) })
 	}
 	if err == nil {
 		err = r.finishRound(ctx)
@@ -86,7 +86,7 @@ func (r *replay) open(ctx context.Context, log *zap.Logger) error {
 	if err != nil {
 		return err
 	}
-	r.unit = &daemon.Unit{Tables: client}
+	r.unit = &daemon.Runner{Tables: client}
 	options := daemon.StoreOptions("", log)
 	options.Budget = storeBudget
 	store, err := window.Open(options)
@@ -121,7 +121,7 @@ func (r *replay) beginRound() {
 	r.bytes = 0
 }
 
-func (r *replay) take(ctx context.Context, l Letter) error {
+func (r *replay) take(ctx context.Context, l DeadLetter) error {
 	switch r.report.Letters++; {
 	case l.isPiece():
 		r.graves.add(Why{l.Cause, "only a part of its data was among the letters chosen; replay with a wider filter"})

@@ -15,11 +15,11 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/zeebo/xxh3"
 
-	"nestd/internal/config"
 	"nestd/internal/files"
 	"nestd/internal/local/broker"
 	"nestd/internal/trips"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // Source gives events as a files.Reader does.
@@ -107,7 +107,7 @@ func (s *session) publish(ctx context.Context) error {
 
 // bury makes a dead letter of a record that cannot become a message.
 func (s *session) bury(ctx context.Context, m *pubsubpb.PubsubMessage, cause proto.Cause, reason string) error {
-	table := s.Config.Pipelines[0].Table.With(config.DeadSuffix).String()
+	table := s.Config.Pipelines[0].Table.With(spec.DeadSuffix).String()
 	for s.cloud.BigQuery.Table(table) == nil { // the daemon is creating it
 		if err := pause(ctx, 5*time.Millisecond); err != nil {
 			return err

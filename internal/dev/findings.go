@@ -11,10 +11,10 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"nestd/internal/config"
 	"nestd/internal/files"
 	"nestd/internal/local/rows"
 	"nestd/internal/local/warehouse"
+	"nestd/proto/spec"
 )
 
 // findings is what the report tells of the rows that went by, in bounded memory.
@@ -66,7 +66,7 @@ func (f *findings) note(batch warehouse.Batch) error {
 	day := rows.Find(schema, batch.Partition)
 	dead := day >= 0 && schema.Fields[day].Type == rows.Timestamp // rows are partitioned by a DATE
 	if dead {
-		table = strings.TrimSuffix(table, config.DeadSuffix)
+		table = strings.TrimSuffix(table, spec.DeadSuffix)
 	}
 	t := f.of(table)
 	f.mu.Lock()

@@ -12,9 +12,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"nestd/internal/config"
 	"nestd/internal/local/parquetdir"
 	"nestd/internal/local/warehouse"
+	"nestd/proto/spec"
 )
 
 // output is the folder of Parquet files. They are written to a hidden folder in it, and then take the place
@@ -33,7 +33,7 @@ const ownPrefix = "nestd-dev-"
 
 var ownFile = regexp.MustCompile(`^` + ownPrefix + `\d{8}T\d{6}\.\d{6}-\d+-\d+\.parquet$`)
 
-func openOutput(dir string, pipelines []*config.Pipeline, fail func(error)) (_ *output, err error) {
+func openOutput(dir string, pipelines []*spec.Pipeline, fail func(error)) (_ *output, err error) {
 	const bufferBytes = 48 << 20
 	o := &output{dir: dir, staging: filepath.Join(dir, ".nestd-dev-unfinished"), fail: fail, replaced: map[string]int{}}
 	owners := map[string]string{}
@@ -91,7 +91,7 @@ func parquetFiles(dir string) (paths []string, _ error) {
 
 // earlier lists the files of a table and its dead letters. It refuses others' Parquet, which would be read as rows too.
 func (o *output) earlier(table string) (own []string, _ error) {
-	for _, folder := range []string{table, table + config.DeadSuffix} {
+	for _, folder := range []string{table, table + spec.DeadSuffix} {
 		paths, err := parquetFiles(filepath.Join(o.dir, folder))
 		if err != nil {
 			return nil, err
@@ -115,7 +115,7 @@ func (o *output) replace(tables ...string) error {
 		if err := o.takeOver(table); err != nil {
 			return err
 		}
-		for _, folder := range []string{table, table + config.DeadSuffix} {
+		for _, folder := range []string{table, table + spec.DeadSuffix} {
 			if err := o.reveal(folder); err != nil {
 				return err
 			}

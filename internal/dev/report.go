@@ -13,7 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"nestd/ingest"
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
@@ -63,7 +63,7 @@ func (s *session) reportPipeline(out *strings.Builder, status ingest.Status) err
 		return err
 	}
 	if len(reasons) > 0 {
-		fmt.Fprintf(out, "\nDead letters are in %s. The commonest reasons:\n", filepath.Join(s.Out, table+config.DeadSuffix))
+		fmt.Fprintf(out, "\nDead letters are in %s. The commonest reasons:\n", filepath.Join(s.Out, table+spec.DeadSuffix))
 	}
 	for _, r := range reasons {
 		fmt.Fprintf(out, "  %s × %s\n", humanize.Comma(r.count), printable(r.text))
@@ -104,7 +104,7 @@ func printUnmapped(out io.Writer, unmapped map[string]int64) {
 }
 
 // duckDB is a command that counts a table's rows and elements by day.
-func duckDB(dir string, p *config.Pipeline) string {
+func duckDB(dir string, p *spec.Pipeline) string {
 	// A name after its table's needs no quotes, even if it is a keyword; the config allows only letters, digits and _.
 	path := strings.NewReplacer("'", "''", "[", "[[]", "*", "[*]", "?", "[?]").Replace(filepath.Join(dir, p.Table.Name))
 	columns := "t." + p.Day + ", count(*) AS nested_rows"

@@ -10,8 +10,8 @@ import (
 
 	"github.com/itchyny/timefmt-go"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -31,16 +31,16 @@ type node struct {
 func newSample(layout *proto.Layout, now time.Time) *sample {
 	p := layout.Pipeline
 	s := &sample{attributes: map[string]string{}, now: now.In(layout.Zone)}
-	s.fill(nil, []*config.Field{&p.Time}, always)
+	s.fill(nil, []*spec.Field{&p.Time}, always)
 	if len(p.Arrays) > 0 {
 		for _, c := range p.Arrays[0].When {
-			if c.Values[0] != config.AnyValue {
+			if c.Values[0] != spec.AnyValue {
 				s.set(nil, c.Path, quote(c.Values[0]))
 			}
 		}
 	}
 	s.fill(nil, p.Key, always)
-	s.fill(nil, p.Latest, func(f *config.Field) bool { return f.Required || len(p.Arrays) == 0 })
+	s.fill(nil, p.Latest, func(f *spec.Field) bool { return f.Required || len(p.Arrays) == 0 })
 	needed := slices.Clone(p.ID)
 	if len(p.Arrays) > 0 {
 		for _, c := range p.Arrays[0].When {
@@ -48,8 +48,8 @@ func newSample(layout *proto.Layout, now time.Time) *sample {
 		}
 	}
 	for _, a := range p.Arrays {
-		s.fill(nil, a.Fields, func(f *config.Field) bool {
-			return f.Required || slices.ContainsFunc(needed, func(path config.Path) bool { return path.String() == f.From[0].String() })
+		s.fill(nil, a.Fields, func(f *spec.Field) bool {
+			return f.Required || slices.ContainsFunc(needed, func(path spec.Path) bool { return path.String() == f.From[0].String() })
 		})
 	}
 	for _, path := range needed {
@@ -58,9 +58,9 @@ func newSample(layout *proto.Layout, now time.Time) *sample {
 	return s
 }
 
-func always(*config.Field) bool { return true }
+func always(*spec.Field) bool { return true }
 
-func (s *sample) fill(under []string, fields []*config.Field, wanted func(*config.Field) bool) {
+func (s *sample) fill(under []string, fields []*spec.Field, wanted func(*spec.Field) bool) {
 	for _, f := range fields {
 		switch {
 		case f.Repeated:
@@ -75,7 +75,7 @@ func (s *sample) fill(under []string, fields []*config.Field, wanted func(*confi
 }
 
 // set leaves alone a path that has a value.
-func (s *sample) set(under []string, path config.Path, literal string) {
+func (s *sample) set(under []string, path spec.Path, literal string) {
 	switch path.Meta {
 	case "":
 		n := &s.event
@@ -88,7 +88,7 @@ func (s *sample) set(under []string, path config.Path, literal string) {
 			}
 			n = n.members[key]
 		}
-	case config.Attribute:
+	case spec.Attribute:
 		if _, ok := s.attributes[path.Keys[0]]; !ok {
 			text := literal
 			_ = json.Unmarshal([]byte(literal), &text) // a number stays as it is
@@ -97,7 +97,7 @@ func (s *sample) set(under []string, path config.Path, literal string) {
 	}
 }
 
-func (s *sample) literal(f *config.Field) string {
+func (s *sample) literal(f *spec.Field) string {
 	layouts := map[value.Type]string{value.Timestamp: time.RFC3339, value.Datetime: time.DateTime, value.Date: time.DateOnly, value.Time: time.TimeOnly}
 	units := map[string]time.Duration{"s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
 	switch {

@@ -11,6 +11,7 @@ import (
 
 	"nestd/internal/config"
 	"nestd/internal/local/broker"
+	"nestd/proto/spec"
 )
 
 // topics gives each subscription a topic of the same name.
@@ -46,7 +47,7 @@ func (t *topics) add(subscription string) error {
 func (t *topics) drained(cfg *config.Config) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return !slices.ContainsFunc(cfg.Pipelines, func(p *config.Pipeline) bool {
+	return !slices.ContainsFunc(cfg.Pipelines, func(p *spec.Pipeline) bool {
 		s := t.subscriptions[p.Subscription]
 		return s != nil && s.Stats().Unacked > 0
 	})

@@ -33,7 +33,7 @@ func NewEncoder(layout *proto.Layout, now time.Time, days proto.Days) *Encoder {
 func (e *Encoder) Reset() { e.Batch.Reset(e.now, e.days) }
 
 // Encode adds a record to the batch, and returns what it added. Dead letters have the attributes nestd_file and nestd_line.
-func (e *Encoder) Encode(record *files.Record) ([]proto.Event, []proto.Letter) {
+func (e *Encoder) Encode(record *files.Record) ([]proto.Event, []proto.DeadLetter) {
 	m, events, letters, skipped := &e.message, len(e.Events), len(e.Letters), e.Skipped
 	m.Data, m.ID, m.Attributes = record.Data, hex.AppendEncode(m.ID[:0], record.ID[:]), nil
 	if record.Err == nil {

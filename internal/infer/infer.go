@@ -11,6 +11,7 @@ import (
 
 	"nestd/internal/config"
 	"nestd/internal/files"
+	"nestd/proto/spec"
 )
 
 // Options are what the user has decided. Fields are named by their dotted paths.
@@ -78,7 +79,7 @@ func Config(reader *files.Reader, options Options) (*Result, error) {
 func (d *design) warn(text string) { d.warnings = append(d.warnings, text) }
 
 func (d *design) choices() []string {
-	time, id := string(config.PublishTime), "none; each message counts as an event of its own"
+	time, id := string(spec.PublishTime), "none; each message counts as an event of its own"
 	if d.time != nil {
 		time = d.time.label()
 	}

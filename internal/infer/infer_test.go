@@ -13,6 +13,7 @@ import (
 	"nestd/internal/config"
 	"nestd/internal/files"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 var now = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
@@ -26,7 +27,7 @@ func propose(text string, options Options) (*Result, error) {
 	return Config(reader, options)
 }
 
-func mustPropose(t *testing.T, text string, options Options) (*Result, *config.Pipeline) {
+func mustPropose(t *testing.T, text string, options Options) (*Result, *spec.Pipeline) {
 	t.Helper()
 	result, err := propose(text, options)
 	if err != nil {
@@ -39,11 +40,11 @@ func mustPropose(t *testing.T, text string, options Options) (*Result, *config.P
 	return result, loaded.Pipelines[0]
 }
 
-func allFields(p *config.Pipeline) []*config.Field {
+func allFields(p *spec.Pipeline) []*spec.Field {
 	return slices.Concat(p.Key, p.Latest, p.Arrays[0].Fields)
 }
 
-func describe(fields []*config.Field) string {
+func describe(fields []*spec.Field) string {
 	var parts []string
 	for _, f := range fields {
 		text := f.Type.String()
@@ -128,7 +129,7 @@ func TestTypes(t *testing.T) {
 		}
 		t.Run(c.want, func(t *testing.T) {
 			_, p := mustPropose(t, text.String(), Options{Time: "@publish_time"})
-			got := describe(slices.DeleteFunc(allFields(p), func(f *config.Field) bool { return f.Name == "message_id" }))
+			got := describe(slices.DeleteFunc(allFields(p), func(f *spec.Field) bool { return f.Name == "message_id" }))
 			if got != c.want {
 				t.Errorf("%s: got %s", c.values, got)
 			}

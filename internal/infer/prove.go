@@ -7,8 +7,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // Outcome is what the encoder made of the sample, with a row for each key and day.
@@ -53,7 +53,7 @@ type proof struct {
 	old          int
 }
 
-func (d *design) prove(pipeline *config.Pipeline) (Outcome, error) {
+func (d *design) prove(pipeline *spec.Pipeline) (Outcome, error) {
 	layout, err := proto.NewLayout(pipeline, proto.Numbering{})
 	if err != nil {
 		return Outcome{}, err

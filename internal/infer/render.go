@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"nestd/internal/config"
+	"nestd/proto/spec"
 )
 
 // document is YAML being written. Users' text enters it only through quote.
@@ -79,7 +80,7 @@ func (d *design) render() []byte {
 func (d *design) renderTime(y *document) {
 	if d.time == nil {
 		y.section("Events are timed by their messages. If they have a time of their own, name its field here.")
-		y.line(2, "time: "+quote(string(config.PublishTime)))
+		y.line(2, "time: "+quote(string(spec.PublishTime)))
 	} else {
 		y.section("The event's time picks its day. Name another field with --time.")
 		parts, comment := []string{"from: " + path(d.time.path)}, ""
@@ -87,7 +88,7 @@ func (d *design) renderTime(y *document) {
 			parts = append(parts, "format: "+quote(format))
 		}
 		if d.missing(d.time) > 0 {
-			parts = append(parts, "also: "+list([]string{string(config.PublishTime)}))
+			parts = append(parts, "also: "+list([]string{string(spec.PublishTime)}))
 			comment = "  # some events have no time; without also, they are dead letters"
 		}
 		if len(parts) == 1 && !strings.HasPrefix(path(d.time.path), "[") {

@@ -3,14 +3,14 @@ package infer
 import (
 	"fmt"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
-const orPublishTime = "name another field with --time, or use --time " + string(config.PublishTime)
+const orPublishTime = "name another field with --time, or use --time " + string(spec.PublishTime)
 
 func (d *design) chooseTime() (err error) {
-	if d.Time == string(config.PublishTime) {
+	if d.Time == string(spec.PublishTime) {
 		return nil
 	}
 	if d.Time != "" {

@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
@@ -53,7 +53,7 @@ func (c Checker) stores(dir string) {
 	entries, _ := os.ReadDir(dir) // it may not exist yet
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if window.IsStore(path) && !slices.ContainsFunc(c.Config.Pipelines, func(p *config.Pipeline) bool { return p.Name == entry.Name() }) {
+		if window.IsStore(path) && !slices.ContainsFunc(c.Config.Pipelines, func(p *spec.Pipeline) bool { return p.Name == entry.Name() }) {
 			c.warn("it has the state of a pipeline "+entry.Name()+" that the config lacks; nestd will not start if that holds events",
 				"stop nestd, run `nestd drain` with --pipeline "+entry.Name()+", then delete "+path)
 		}

@@ -12,8 +12,8 @@ import (
 
 	"nestd/ingest/fault"
 	"nestd/ingest/subscription"
-	"nestd/internal/config"
 	"nestd/internal/gcp"
+	"nestd/proto/spec"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	maxRetention = 31 * day
 )
 
-func (c Checker) subscription(ctx context.Context, p *config.Pipeline) {
+func (c Checker) subscription(ctx context.Context, p *spec.Pipeline) {
 	if c.failed(c.asTheDaemon(ctx, p.Subscription)) {
 		return
 	}
@@ -68,7 +68,7 @@ func (c Checker) asTheDaemon(ctx context.Context, name string) error {
 	return err
 }
 
-func (c Checker) settings(s *pubsubpb.Subscription, p *config.Pipeline) {
+func (c Checker) settings(s *pubsubpb.Subscription, p *spec.Pipeline) {
 	update := "gcloud pubsub subscriptions update " + p.Subscription
 	if s.Detached || s.Topic == "_deleted-topic_" {
 		c.fail("it has lost its topic, and gets no more messages", "delete it, then: gcloud pubsub subscriptions create "+p.Subscription+" --topic TOPIC")

@@ -11,11 +11,11 @@ import (
 
 	"nestd/ingest/fault"
 	"nestd/ingest/table"
-	"nestd/internal/config"
 	"nestd/internal/gcp"
 	"nestd/internal/query"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 const tryAgain = "check the network and the service's status, then try again"
@@ -41,7 +41,7 @@ func (c Checker) warehouse(ctx context.Context, l *proto.Layout) {
 		return
 	}
 	rows := d.table(ctx, client.Rows(), name, l.Row, "get", "updateData", "update", "getData")
-	d.table(ctx, client.Letters(), name.With(config.DeadSuffix), proto.DeadRow, "get", "updateData")
+	d.table(ctx, client.Letters(), name.With(spec.DeadSuffix), proto.DeadRow, "get", "updateData")
 	if rows == nil {
 		c.warn("the views are unchecked until the table has the config's columns", "start nestd with this config, then check again")
 		return
@@ -75,12 +75,12 @@ func (d dataset) reachable(ctx context.Context) bool {
 	return false
 }
 
-func (d dataset) get(ctx context.Context, name config.Table) (*bq.Table, error) {
+func (d dataset) get(ctx context.Context, name spec.Table) (*bq.Table, error) {
 	return d.client.REST.Tables.Get(name.Project, name.Dataset, name.Name).Context(ctx).Do()
 }
 
 // table returns the table if it has all of the columns.
-func (d dataset) table(ctx context.Context, t *table.Table, name config.Table, row *proto.Column, permissions ...string) *bq.Table {
+func (d dataset) table(ctx context.Context, t *table.Table, name spec.Table, row *proto.Column, permissions ...string) *bq.Table {
 	exists, err := t.Check(ctx, d.layout)
 	if d.failed(err) {
 		return nil
@@ -120,7 +120,7 @@ var purposes = map[string]string{
 	"get": "open a stream", "updateData": "append rows", "update": "add columns or update the views", "getData": "create the views",
 }
 
-func (d dataset) permissions(ctx context.Context, name config.Table, verbs []string) {
+func (d dataset) permissions(ctx context.Context, name spec.Table, verbs []string) {
 	const prefix = "bigquery.tables."
 	request := &bq.TestIamPermissionsRequest{}
 	for _, verb := range verbs {

@@ -10,8 +10,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"nestd/ingest"
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
@@ -35,7 +35,7 @@ const maxInMemory = 96 << 20
 var errOutgrown = errors.New("the replay needs a disk")
 
 // openBench keeps the store in memory if dir is "".
-func openBench(dir string, layout *proto.Layout, w config.Window, distinct bool) (*bench, error) {
+func openBench(dir string, layout *proto.Layout, w spec.Window, distinct bool) (*bench, error) {
 	const memory, anyBudget = 96 << 20, math.MaxInt64 / 4
 	store, err := window.Open(window.Options{Dir: dir, FS: scratchFS{vfs.Default}, Budget: anyBudget, Memory: memory, Distinct: distinct})
 	if err != nil {
@@ -58,7 +58,7 @@ func (b *bench) write(ctx context.Context, m window.Moment) error {
 	if b.store.InMemory() && stats.Live > maxInMemory {
 		return errOutgrown
 	}
-	for _, shelf := range [...]*window.Shelf{b.store.Rows, b.store.Letters} {
+	for _, shelf := range [...]*window.Partition{b.store.Rows, b.store.Letters} {
 		for ctx.Err() == nil && shelf.Due(m) {
 			batch, err := shelf.Seal(m, window.Position{})
 			if batch == nil && err == nil {
@@ -80,7 +80,7 @@ func (b *bench) write(ctx context.Context, m window.Moment) error {
 }
 
 // count adds a batch of rows to the totals, unless one of them cannot be folded.
-func (b *bench) count(now time.Time, batch *window.Batch, shelf *window.Shelf) (unfit map[int]string) {
+func (b *bench) count(now time.Time, batch *window.Batch, shelf *window.Partition) (unfit map[int]string) {
 	if shelf != b.store.Rows {
 		return nil
 	}

@@ -20,13 +20,14 @@ import (
 	"nestd/internal/config"
 	"nestd/internal/files"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // Options say what to try, and what to price.
 type Options struct {
 	Layout    *proto.Layout
 	Stateless bool
-	// Windows are overrides of the configured window, as config.Window.With takes them. By default a range is tried.
+	// Windows are overrides of the configured window, as spec.Window.With takes them. By default a range is tried.
 	Windows []string
 	// EventsPerDay, unless 0, is the traffic to price.
 	EventsPerDay int64
@@ -85,7 +86,7 @@ type Line struct {
 	Tick        int64 `json:"tick_seconds"`
 	Cost        *Cost `json:"cost"`
 
-	window config.Window
+	window spec.Window
 }
 
 // Run reads the sample, and replays it once for each setting.
@@ -149,7 +150,7 @@ func (r *Report) WholeDay() *Line { return r.line(func(l Line) bool { return l.W
 const longestDay = 25 * time.Hour
 
 // lines gives the configured window, a whole-day one and the others, each once.
-func lines(configured config.Window, overrides []string) ([]Line, error) {
+func lines(configured spec.Window, overrides []string) ([]Line, error) {
 	whole := configured
 	if whole.Idle = 0; whole.MaxAge < longestDay {
 		whole.MaxAge = longestDay + time.Hour
@@ -157,9 +158,9 @@ func lines(configured config.Window, overrides []string) ([]Line, error) {
 	if len(overrides) == 0 {
 		overrides = []string{"12h", "4h", "1h", "15m", "5m"}
 	}
-	windows := []config.Window{whole, configured}
+	windows := []spec.Window{whole, configured}
 	for _, text := range overrides {
-		w, err := configured.With(text)
+		w, err := config.OverrideWindow(configured, text)
 		if err != nil {
 			return nil, fmt.Errorf("--window %s: %w; write one setting for each --window, as in --window 1h --window max_age=4h,idle=30m", text, err)
 		}
@@ -177,7 +178,7 @@ func lines(configured config.Window, overrides []string) ([]Line, error) {
 	return all, nil
 }
 
-func settings(w config.Window) []string {
+func settings(w spec.Window) []string {
 	idle, maxEvents := "off", "off"
 	if w.Idle > 0 {
 		idle = config.FormatDuration(w.Idle)
@@ -192,7 +193,7 @@ func settings(w config.Window) []string {
 }
 
 // name says how a window differs from the whole-day one.
-func name(w, whole config.Window) string {
+func name(w, whole spec.Window) string {
 	if w == whole {
 		return "whole day"
 	}

@@ -23,6 +23,7 @@ import (
 	"nestd/internal/files"
 	"nestd/internal/trips"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -222,8 +223,8 @@ func TestAdvice(t *testing.T) {
 func TestPrices(t *testing.T) {
 	// A day is 1 TiB of messages, and 400 GiB flat, 200 nested by day and 300 by hour.
 	r := &Report{Sample: Sample{Read: 1, JSONBytes: 1024}, Backlog: Outcome{FlatBytes: 400}, Windows: []Line{
-		{WholeDay: true, Outcome: Outcome{Rows: 1, NestedBytes: 200}, window: config.Window{MaxAge: 26 * time.Hour}},
-		{Outcome: Outcome{Rows: 2, NestedBytes: 300}, window: config.Window{MaxAge: 30 * time.Minute}},
+		{WholeDay: true, Outcome: Outcome{Rows: 1, NestedBytes: 200}, window: spec.Window{MaxAge: 26 * time.Hour}},
+		{Outcome: Outcome{Rows: 2, NestedBytes: 300}, window: spec.Window{MaxAge: 30 * time.Minute}},
 	}}
 	r.price(Options{Layout: sales("partition: {expire: 100d}"), Stateless: true, EventsPerDay: 1 << 30})
 	cents := func(c Cost) string {

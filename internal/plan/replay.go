@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"nestd/internal/config"
 	"nestd/internal/feed"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
@@ -26,7 +26,7 @@ type replay struct {
 
 // tickFor gives the step of virtual time, within which events arrive together. Every step divides
 // a quarter of an hour, so that none straddles the end of a day in any zone.
-func tickFor(w config.Window) time.Duration {
+func tickFor(w spec.Window) time.Duration {
 	const stepsPerRule = 20
 	shortest := w.MaxAge
 	if w.Idle > 0 {

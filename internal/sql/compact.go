@@ -9,8 +9,8 @@ import (
 
 	bq "google.golang.org/api/bigquery/v2"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -101,7 +101,7 @@ func (t table) mergeable() []string {
 		fmt.Sprintf("SUM(%s)%s <= %d", logicalBytes(row, t.Arrays, 0), over, MaxRowBytes),
 	}
 	for _, r := range t.Rollups {
-		if r.Op == config.Sum {
+		if r.Op == spec.Sum {
 			share := across("SUM", row, r.Of, func(leaf string) string { return shareOfRange(leaf, r.Column.Type) })
 			tests = append(tests, "IFNULL(SUM("+share+")"+over+", 0) < 0.999")
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -15,7 +15,7 @@ const event = row + "._event"
 
 // Convert is the statement that nests a flat table's rows into the pipeline's table, as the daemon would have.
 // It fails, and writes nothing, where the daemon would have made a dead letter.
-func Convert(l *proto.Layout, from config.Table) string {
+func Convert(l *proto.Layout, from spec.Table) string {
 	t := table{Layout: l}
 	s := &steps{last: tableName(from)}
 	t.addFlatRows(s)
@@ -28,7 +28,7 @@ func Convert(l *proto.Layout, from config.Table) string {
 // addFlatRows gives each event that is not skipped, with its time, its id hash, the groups it joins and its leftovers.
 func (t table) addFlatRows(s *steps) {
 	items, filter := []string{row + " AS _event"}, "WHERE TRUE"
-	for i, g := range t.Groups {
+	for i, g := range t.ArraySets {
 		if len(g.When) > 0 {
 			items = append(items, fmt.Sprint(t.matches(g.When), " AS _joins", i))
 		}
@@ -46,7 +46,7 @@ func (t table) addFlatRows(s *steps) {
 }
 
 func (t table) joins(group int) string {
-	if len(t.Groups[group].When) == 0 {
+	if len(t.ArraySets[group].When) == 0 {
 		return "TRUE"
 	}
 	return fmt.Sprint("_row._joins", group)
@@ -66,7 +66,7 @@ func orFail(expression, problem string) string {
 
 // flatNames leads to a field in the flat table. A part of the message, or a field whose name no column could have,
 // goes by the name of the column that reads it.
-func (t table) flatNames(source config.Path) []string {
+func (t table) flatNames(source spec.Path) []string {
 	if names := sourceNames(source); names != nil && source.Meta == "" {
 		return names
 	}
@@ -96,10 +96,10 @@ func reach(from string, names []string) string {
 }
 
 // matches tests a row of the flat table itself. It is never NULL.
-func (t table) matches(conditions config.Match) string {
-	tests := each(conditions, func(c config.Condition) string {
+func (t table) matches(conditions spec.Match) string {
+	tests := each(conditions, func(c spec.Condition) string {
 		at := reach(row, t.flatNames(c.Path))
-		if slices.Contains(c.Values, config.AnyValue) {
+		if slices.Contains(c.Values, spec.AnyValue) {
 			return "NOT " + call("TO_JSON_STRING", at) + " IN (" + list(append([]string{`"null"`}, each(t.Pipeline.Nulls, jsonLiteral)...)) + ")"
 		}
 		return t.text(at) + " IN (" + list(each(c.Values, literal)) + ")"
@@ -113,7 +113,7 @@ func (t table) flatID() string {
 		content := call("TO_JSON_STRING", event)
 		return call("FARM_FINGERPRINT", call("CONCAT", content, cast("ROW_NUMBER() OVER (PARTITION BY "+content+")", value.String)))
 	}
-	parts := each(t.ID, func(part config.Field) string { return t.read(part, reach(event, t.flatNames(part.From[0]))) })
+	parts := each(t.ID, func(part spec.Field) string { return t.read(part, reach(event, t.flatNames(part.From[0]))) })
 	if len(parts) == 1 && t.ID[0].Type == value.String {
 		parts[0] = call("NULLIF", parts[0], `""`)
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -36,7 +36,7 @@ func (t table) merged() []string {
 
 func (t table) mergedArray(array *proto.Column) string {
 	group, element := t.groupOf(array), column(array)
-	if len(t.Groups[group].Arrays) > 1 {
+	if len(t.ArraySets[group].Arrays) > 1 {
 		// Where a row lacks this array, an element of NULLs keeps it aligned with the others.
 		element = fmt.Sprintf("IF(_row._group = %d, IFNULL(%[2]s, (SELECT AS STRUCT %[2]s.*)), NULL)", group, element)
 	}
@@ -45,7 +45,7 @@ func (t table) mergedArray(array *proto.Column) string {
 
 func (t table) rollup(r proto.Rollup) string {
 	switch {
-	case r.Op != config.Count:
+	case r.Op != spec.Count:
 		function := strings.ToUpper(string(r.Op))
 		return call(function, across(function, column(r.Of[0]), r.Of[1:], func(leaf string) string {
 			if r.Column.Type == value.Float64 { // changes no value; emulators otherwise take a nested 2.0 for an integer
@@ -62,7 +62,7 @@ func (t table) rollup(r proto.Rollup) string {
 }
 
 // across follows a trail from a STRUCT, measures what is at its end, and aggregates over each list on the way.
-func across(function, from string, trail proto.Trail, measure func(leaf string) string) string {
+func across(function, from string, trail proto.ColumnPath, measure func(leaf string) string) string {
 	for i, c := range trail {
 		if from = field(from, c); c.Repeated {
 			item := fmt.Sprint("_item", len(trail)-i)

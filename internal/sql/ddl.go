@@ -7,14 +7,14 @@ import (
 
 	bq "google.golang.org/api/bigquery/v2"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 )
 
 // A view with this label is nestd's to replace.
 const OwnerLabel, Owner = "managed-by", "nestd"
 
 // CreateTable is the statement that creates a table of this definition, which is partitioned by day.
-func CreateTable(table config.Table, definition *bq.Table) string {
+func CreateTable(table spec.Table, definition *bq.Table) string {
 	columns, by := definition.Schema.Fields, definition.TimePartitioning.Field
 	partition := name(by)
 	if schemaField(columns, by).Type != "DATE" {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // DeadFilter chooses dead letters. The zero DeadFilter takes them all, without their data.
@@ -20,7 +20,7 @@ type DeadFilter struct {
 
 // DeadLetters selects the columns of proto.DeadRow, in that order, from the dead-letter table that goes with a
 // pipeline's table. Without filter.Data, data is NULL. Letters come in order of time.
-func DeadLetters(table config.Table, filter DeadFilter) string {
+func DeadLetters(table spec.Table, filter DeadFilter) string {
 	dead := func(name string) string { return column(proto.DeadRow.Child(name)) }
 	items := each(proto.DeadRow.Fields, func(c *proto.Column) string {
 		if c.Name == "data" && !filter.Data {
@@ -46,5 +46,5 @@ func DeadLetters(table config.Table, filter DeadFilter) string {
 	if filter.Limit > 0 {
 		clauses = append(clauses, fmt.Sprint("LIMIT ", filter.Limit))
 	}
-	return selectFrom(items, tableName(table.With(config.DeadSuffix)), clauses...)
+	return selectFrom(items, tableName(table.With(spec.DeadSuffix)), clauses...)
 }

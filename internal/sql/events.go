@@ -24,7 +24,7 @@ func (t table) addEvents(s *steps, carried ...string) {
 	t.addSlots(s, carried)
 
 	var ids, texts, times []string
-	for _, g := range t.Groups {
+	for _, g := range t.ArraySets {
 		id, text := t.id(g)
 		ids, texts, times = append(ids, id), append(texts, text), append(times, t.time(g))
 	}
@@ -109,19 +109,19 @@ func assembleFields(c *proto.Column, template string, leaf leafFunc) (fields, ab
 // addSlots gives a row for each offset of each group. Offset -1 stands for the input row itself.
 func (t table) addSlots(s *steps, carried []string) {
 	items := slices.Concat(t.entityDay(), each(t.Latest, column), each(t.stampColumns(), column), carried)
-	if len(t.Groups) == 0 {
+	if len(t.ArraySets) == 0 {
 		s.add("_slots", append(items, "CAST(NULL AS INT64) AS _group", "-1 AS _offset"))
 		return
 	}
-	number, size, joins := "0", groupLength(t.Groups[0]), []string(nil)
-	if len(t.Groups) > 1 {
-		number, size = "_number", byGroup("_number", each(t.Groups, groupLength), "")
-		joins = []string{fmt.Sprintf("CROSS JOIN UNNEST(GENERATE_ARRAY(0, %d)) AS _number", len(t.Groups)-1)}
+	number, size, joins := "0", groupLength(t.ArraySets[0]), []string(nil)
+	if len(t.ArraySets) > 1 {
+		number, size = "_number", byGroup("_number", each(t.ArraySets, groupLength), "")
+		joins = []string{fmt.Sprintf("CROSS JOIN UNNEST(GENERATE_ARRAY(0, %d)) AS _number", len(t.ArraySets)-1)}
 	}
 	items = append(items, "IF(_offset < 0, NULL, "+number+") AS _group", "_offset")
 	for _, array := range t.Arrays {
 		element := column(array) + "[SAFE_OFFSET(_offset)]"
-		if len(t.Groups) > 1 {
+		if len(t.ArraySets) > 1 {
 			element = fmt.Sprintf("IF(_number = %d, %s, NULL)", t.groupOf(array), element)
 		}
 		items = append(items, as(element, array.Name))
@@ -130,11 +130,11 @@ func (t table) addSlots(s *steps, carried []string) {
 }
 
 // groupLength asks every array, because a row lacks those that were added after it was written.
-func groupLength(g *proto.Group) string {
+func groupLength(g *proto.ArraySet) string {
 	return fold("GREATEST", each(g.Arrays, func(array *proto.Column) string { return length(column(array)) }))
 }
 
-func (t table) time(g *proto.Group) string {
+func (t table) time(g *proto.ArraySet) string {
 	times := t.own(g.Arrays, proto.TimeColumn)
 	if !g.Time.Leaf().IsOwn() {
 		times = append(times, holders(g, g.Time)...)
@@ -143,12 +143,12 @@ func (t table) time(g *proto.Group) string {
 }
 
 // id gives an element's id hash, and the text that was hashed, or NULL unless all rows hold that.
-func (t table) id(g *proto.Group) (hash, text string) {
+func (t table) id(g *proto.ArraySet) (hash, text string) {
 	hashes := t.own(g.Arrays, proto.IDColumn)
 	if g.ID == nil {
 		return fold("COALESCE", hashes), "NULL"
 	}
-	text = t.idText(each(g.ID, func(part proto.Trail) string { return fold("COALESCE", holders(g, part)) }))
+	text = t.idText(each(g.ID, func(part proto.ColumnPath) string { return fold("COALESCE", holders(g, part)) }))
 	hash = call("FARM_FINGERPRINT", text)
 	if len(hashes) > 0 {
 		return call("COALESCE", append(hashes, hash)...), "NULL"

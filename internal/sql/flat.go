@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -36,7 +36,7 @@ func (t table) flat() (string, error) {
 
 // takesBareEvents reports whether an event may set `latest` values and join no array.
 func (t table) takesBareEvents() bool {
-	return len(t.Latest) > 0 && !slices.ContainsFunc(t.Groups, func(g *proto.Group) bool { return len(g.When) == 0 })
+	return len(t.Latest) > 0 && !slices.ContainsFunc(t.ArraySets, func(g *proto.ArraySet) bool { return len(g.When) == 0 })
 }
 
 // addBareEvents keeps the elements, and one row for an entity-day that has none: all that is left of its events.
@@ -49,21 +49,21 @@ func (t table) addBareEvents(s *steps) {
 
 // groupsOverlap reports whether an event may join several groups.
 func (t table) groupsOverlap() bool {
-	for i, g := range t.Groups {
-		if slices.ContainsFunc(t.Groups[:i], func(other *proto.Group) bool { return !exclusive(g, other) }) {
+	for i, g := range t.ArraySets {
+		if slices.ContainsFunc(t.ArraySets[:i], func(other *proto.ArraySet) bool { return !exclusive(g, other) }) {
 			return true
 		}
 	}
 	return false
 }
 
-func exclusive(a, b *proto.Group) bool {
-	return slices.ContainsFunc(a.When, func(mine config.Condition) bool {
+func exclusive(a, b *proto.ArraySet) bool {
+	return slices.ContainsFunc(a.When, func(mine spec.Condition) bool {
 		theirs := condition(b, mine.Path)
-		if theirs == nil || !samePath(mine.Path, theirs.Path) || slices.Contains(theirs.Values, config.AnyValue) {
+		if theirs == nil || !samePath(mine.Path, theirs.Path) || slices.Contains(theirs.Values, spec.AnyValue) {
 			return false
 		}
-		return !slices.ContainsFunc(mine.Values, func(v string) bool { return v == config.AnyValue || slices.Contains(theirs.Values, v) })
+		return !slices.ContainsFunc(mine.Values, func(v string) bool { return v == spec.AnyValue || slices.Contains(theirs.Values, v) })
 	})
 }
 
@@ -76,7 +76,7 @@ func (t table) addWholeEvents(s *steps) {
 	for _, c := range t.Arrays {
 		items = append(items, as("ARRAY_AGG("+column(c)+" IGNORE NULLS)[SAFE_OFFSET(0)]", c.Name))
 	}
-	for i := range t.Groups {
+	for i := range t.ArraySets {
 		items = append(items, fmt.Sprintf("LOGICAL_OR(_row._group = %d) AS _joined%[1]d", i))
 	}
 	s.add("_whole", items, t.groupByEntityDay()+", _row._time, _row._id, _row._copy, IF(_row._id IS NULL, _row._group, NULL)")
@@ -103,7 +103,7 @@ func (t table) eventValues(c *flatColumn) (places []held) {
 	if c.isTime {
 		return []held{{nil, "_row._time"}}
 	}
-	var latest []proto.Trail
+	var latest []proto.ColumnPath
 	var keeping []string // tests for the groups that keep the event's own value
 	for _, trail := range c.holders {
 		place := held{trail.Leaf(), field(row, trail...)}
@@ -142,13 +142,13 @@ func (t table) toldValues(c *flatColumn) (places []held, pinning []string) {
 		return "SAFE_" + cast(text, c.kind)
 	}
 	inExtra := false
-	for i, g := range t.Groups {
+	for i, g := range t.ArraySets {
 		switch test := condition(g, c.source); {
 		case test == nil:
 		case pins(test):
 			places = append(places, held{nil, call("IF", t.joined(i), typed(literal(test.Values[0])), "NULL")})
 			pinning = append(pinning, t.joined(i))
-		case !slices.ContainsFunc(c.holders, func(trail proto.Trail) bool { return t.groupOf(trail[0]) == i }):
+		case !slices.ContainsFunc(c.holders, func(trail proto.ColumnPath) bool { return t.groupOf(trail[0]) == i }):
 			inExtra = true
 		}
 	}

@@ -8,20 +8,20 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
 // flatColumn is a column of _flat, at any depth: one field of the events, whichever columns of the table hold it.
 type flatColumn struct {
 	name     string
-	source   config.Path
+	source   spec.Path
 	kind     value.Type // zero for a STRUCT
 	repeated bool
 	fields   []*flatColumn
 
-	holders []proto.Trail // from the row, or inside a list from that list's column
+	holders []proto.ColumnPath // from the row, or inside a list from that list's column
 	isDay   bool
 	isTime  bool
 	tested  bool // by a `when`, which may tell its value
@@ -29,7 +29,7 @@ type flatColumn struct {
 
 // flatColumns names the columns of _flat as a flat table of the same events would.
 func (t table) flatColumns() ([]*flatColumn, error) {
-	top := &flatColumn{fields: []*flatColumn{{name: t.Day.Name, kind: value.Date, isDay: true, holders: []proto.Trail{{t.Day}}}}}
+	top := &flatColumn{fields: []*flatColumn{{name: t.Day.Name, kind: value.Date, isDay: true, holders: []proto.ColumnPath{{t.Day}}}}}
 	if err := top.fill(readers(slices.Concat(t.Key, t.Latest, t.Arrays), nil, nil)); err != nil {
 		return nil, fmt.Errorf("pipeline %s: %w", t.Pipeline.Name, err)
 	}
@@ -39,7 +39,7 @@ func (t table) flatColumns() ([]*flatColumn, error) {
 		placed, _ = top.place([]string{proto.TimeColumn}, eventTime)
 	}
 	placed.isTime = true
-	for _, g := range t.Groups {
+	for _, g := range t.ArraySets {
 		for _, c := range g.When {
 			t.placeTested(top, c.Path)
 		}
@@ -97,7 +97,7 @@ func (c *flatColumn) finish(order map[*proto.Column]int) error {
 	return nil
 }
 
-func (c *flatColumn) firstHolder() proto.Trail {
+func (c *flatColumn) firstHolder() proto.ColumnPath {
 	if len(c.holders) == 0 {
 		return c.fields[0].firstHolder()
 	}
@@ -106,7 +106,7 @@ func (c *flatColumn) firstHolder() proto.Trail {
 
 func (r reader) flatColumn() *flatColumn {
 	leaf := r.trail.Leaf()
-	return &flatColumn{source: r.source, kind: leaf.Type, repeated: leaf.Repeated, holders: []proto.Trail{r.trail}}
+	return &flatColumn{source: r.source, kind: leaf.Type, repeated: leaf.Repeated, holders: []proto.ColumnPath{r.trail}}
 }
 
 // place puts a column at the names, or joins it to the same column there. Otherwise it returns what is in the way.
@@ -144,7 +144,7 @@ func (c *flatColumn) sameAs(other *flatColumn) bool {
 		strings.EqualFold(c.holders[0].Leaf().Name, other.holders[0].Leaf().Name)
 }
 
-func samePathFold(a, b config.Path) bool {
+func samePathFold(a, b spec.Path) bool {
 	return a.Meta == b.Meta && slices.EqualFunc(a.Keys, b.Keys, strings.EqualFold)
 }
 
@@ -164,7 +164,7 @@ var (
 )
 
 // sourceNames gives the column names that lead to a field in a flat table, or none if no table could have them.
-func sourceNames(source config.Path) []string {
+func sourceNames(source spec.Path) []string {
 	const maxName, maxDepth = 300, 7 // half of BigQuery's 15 levels, which leaves room for lists
 	names := source.Keys
 	if len(names) == 0 {
@@ -180,22 +180,22 @@ func sourceNames(source config.Path) []string {
 }
 
 // placeTested marks the columns of a field that `when` tests, or adds one if its values are listed and its name is free.
-func (t table) placeTested(top *flatColumn, source config.Path) {
+func (t table) placeTested(top *flatColumn, source spec.Path) {
 	if top.markTested(source) {
 		return
 	}
 	var values []string
-	for _, g := range t.Groups {
+	for _, g := range t.ArraySets {
 		if c := condition(g, source); c != nil {
 			values = append(values, c.Values...)
 		}
 	}
-	if slices.ContainsFunc(values, func(v string) bool { return v != config.AnyValue }) {
+	if slices.ContainsFunc(values, func(v string) bool { return v != spec.AnyValue }) {
 		top.place(sourceNames(source), &flatColumn{source: source, kind: typeOf(values), tested: true})
 	}
 }
 
-func (c *flatColumn) markTested(source config.Path) (found bool) {
+func (c *flatColumn) markTested(source spec.Path) (found bool) {
 	castable := []value.Type{value.String, value.Int64, value.Float64, value.Numeric, value.BigNumeric, value.Bool, value.Date}
 	for _, f := range c.fields {
 		if f.isObject() {
@@ -207,14 +207,14 @@ func (c *flatColumn) markTested(source config.Path) (found bool) {
 	return found
 }
 
-func condition(g *proto.Group, source config.Path) *config.Condition {
-	if i := slices.IndexFunc(g.When, func(c config.Condition) bool { return samePathFold(c.Path, source) }); i >= 0 {
+func condition(g *proto.ArraySet, source spec.Path) *spec.Condition {
+	if i := slices.IndexFunc(g.When, func(c spec.Condition) bool { return samePathFold(c.Path, source) }); i >= 0 {
 		return &g.When[i]
 	}
 	return nil
 }
 
-func pins(c *config.Condition) bool { return len(c.Values) == 1 && c.Values[0] != config.AnyValue }
+func pins(c *spec.Condition) bool { return len(c.Values) == 1 && c.Values[0] != spec.AnyValue }
 
 // typeOf is the type that a flat table would give these values.
 func typeOf(values []string) value.Type {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // taken is a column of a flat table that the config reads, in whole or in part.
@@ -22,10 +22,10 @@ func (t table) leftovers() string {
 	root := &taken{}
 	root.add(t.flatNames(t.Time.From[0]), "TRUE")
 	root.addColumns(slices.Concat(t.Key, t.Latest), "TRUE")
-	for i, g := range t.Groups {
+	for i, g := range t.ArraySets {
 		root.addColumns(g.Arrays, t.joins(i))
 		for _, c := range g.When {
-			if !slices.Contains(c.Values, config.AnyValue) {
+			if !slices.Contains(c.Values, spec.AnyValue) {
 				root.add(t.flatNames(c.Path), t.isTold(c.Path))
 			}
 		}
@@ -41,9 +41,9 @@ func (t table) leftovers() string {
 }
 
 // isTold tests that a field which `when` reads need not be kept: no group joined leaves its value in doubt.
-func (t table) isTold(source config.Path) string {
+func (t table) isTold(source spec.Path) string {
 	pinning, doubting := []string(nil), []string{"FALSE"}
-	for i, g := range t.Groups {
+	for i, g := range t.ArraySets {
 		if c := condition(g, source); c != nil && pins(c) {
 			pinning = append(pinning, t.joins(i))
 		} else if c != nil {

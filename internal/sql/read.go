@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"strings"
 
-	"nestd/internal/config"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
 // read converts a flat table's scalar to a column's type. The flat column's own type is not known here: it may be
 // the same, or text as the events spell it. What cannot be read without loss fails the statement.
-func (t table) read(f config.Field, at string) string {
+func (t table) read(f spec.Field, at string) string {
 	text := t.text(at)
 	if f.Type != value.String && f.Type != value.Bytes {
 		text = call("NULLIF", call("TRIM", text), `""`)
@@ -59,7 +59,7 @@ func jsonLiteral(text string) string {
 }
 
 // readTimestamp reads _text: by the format, as an epoch number, with its own zone, or in the pipeline's.
-func (t table) readTimestamp(f config.Field) string {
+func (t table) readTimestamp(f spec.Field) string {
 	const number = "CAST(_text AS NUMERIC)"
 	micros := map[string]string{"s": number + " * 1000000", "ms": number + " * 1000", "us": number, "ns": number + " / 1000"}
 	byMagnitude := "CASE"

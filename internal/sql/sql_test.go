@@ -10,6 +10,7 @@ import (
 
 	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // These tests look at the text, for what an emulator cannot check. The module in /sqltest runs it.
@@ -139,7 +140,7 @@ summary: {by: ["EVIL' --"]}`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	odd := config.Table{Project: "p", Dataset: "d", Name: "EVIL`; EVIL\\"}
+	odd := spec.Table{Project: "p", Dataset: "d", Name: "EVIL`; EVIL\\"}
 	statements := append(each(views, View.Create), Compact(l, nil, time.Now()), Survey(l, time.Now(), time.Now()), Convert(l, odd),
 		DeadLetters(odd, DeadFilter{Causes: []proto.Cause{`"EVIL`}, Reason: "\\\"EVIL\n"}),
 		CreateTable(odd, &bq.Table{Schema: &bq.TableSchema{Fields: l.Row.Schema()}, TimePartitioning: &bq.TimePartitioning{Field: l.Day.Name}}))

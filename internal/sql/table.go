@@ -6,8 +6,8 @@ import (
 
 	bq "google.golang.org/api/bigquery/v2"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // table is a layout, and the columns that earlier configs left in its table.
@@ -32,7 +32,7 @@ func current(columns []*proto.Column) []*proto.Column {
 }
 
 func (t table) groupOf(array *proto.Column) int {
-	return slices.IndexFunc(t.Groups, func(g *proto.Group) bool { return slices.Contains(g.Arrays, array) })
+	return slices.IndexFunc(t.ArraySets, func(g *proto.ArraySet) bool { return slices.Contains(g.Arrays, array) })
 }
 
 // own finds a column of nestd's in each of the arrays that has it, or had it under an earlier config.
@@ -57,7 +57,7 @@ func schemaField(fields []*bq.TableFieldSchema, name string) *bq.TableFieldSchem
 
 // holders lists the column at trail, then the group's other columns that read the same field. Rows written before
 // a column was added have only the others.
-func holders(g *proto.Group, trail proto.Trail) []string {
+func holders(g *proto.ArraySet, trail proto.ColumnPath) []string {
 	found := []string{field(row, trail...)}
 	want, ok := proto.Source(trail)
 	if !ok {
@@ -72,24 +72,24 @@ func holders(g *proto.Group, trail proto.Trail) []string {
 	return found
 }
 
-func samePath(a, b config.Path) bool { return a.Meta == b.Meta && slices.Equal(a.Keys, b.Keys) }
+func samePath(a, b spec.Path) bool { return a.Meta == b.Meta && slices.Equal(a.Keys, b.Keys) }
 
 // reader is a scalar or list column, and the event's field that it reads.
 type reader struct {
-	trail  proto.Trail
-	source config.Path
+	trail  proto.ColumnPath
+	source spec.Path
 }
 
 // readers lists the scalars and lists in the columns, looking into STRUCTs and arrays but not into the event's own
 // lists. Trails start with trail, and sources with keys.
-func readers(columns []*proto.Column, trail proto.Trail, keys []string) (found []reader) {
+func readers(columns []*proto.Column, trail proto.ColumnPath, keys []string) (found []reader) {
 	for _, c := range current(columns) {
 		if c.IsOwn() {
 			continue
 		}
-		r := reader{append(slices.Clip(trail), c), config.Path{Keys: keys}}
+		r := reader{append(slices.Clip(trail), c), spec.Path{Keys: keys}}
 		if c.Field != nil && len(c.Field.From) > 0 {
-			r.source = config.Path{Meta: c.Field.From[0].Meta, Keys: slices.Concat(keys, c.Field.From[0].Keys)}
+			r.source = spec.Path{Meta: c.Field.From[0].Meta, Keys: slices.Concat(keys, c.Field.From[0].Keys)}
 		}
 		if c.IsStruct() && (!c.Repeated || c.Field == nil) {
 			found = append(found, readers(c.Fields, r.trail, r.source.Keys)...)

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 const row = "_row"
@@ -20,7 +20,7 @@ var nameEscaper = strings.NewReplacer(`\`, `\\`, "`", "\\`", "\n", `\n`, "\r", `
 
 func name(text string) string { return "`" + nameEscaper.Replace(text) + "`" }
 
-func tableName(t config.Table) string { return name(t.String()) }
+func tableName(t spec.Table) string { return name(t.String()) }
 
 // literal relies on Go's escapes being a subset of GoogleSQL's.
 func literal(text string) string { return strconv.Quote(text) }

@@ -9,8 +9,8 @@ import (
 	bq "google.golang.org/api/bigquery/v2"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
@@ -20,7 +20,7 @@ func (v View) OneDay(day time.Time) string {
 }
 
 // DeadSummary gives each cause and reason of the filter's letters, their number and the newest one's time, the most frequent first.
-func DeadSummary(table config.Table, filter DeadFilter) string {
+func DeadSummary(table spec.Table, filter DeadFilter) string {
 	filter.Limit, filter.Data = 0, false
 	dead := func(name string) string { return column(proto.DeadRow.Child(name)) }
 	groups := []string{dead("cause"), dead("reason")}
@@ -37,7 +37,7 @@ func StoredIDs(l *proto.Layout, existing []*bq.TableFieldSchema, events []proto.
 	t := table{l, existing}
 	s := t.entitiesOf(events)
 	t.addSlots(s, []string{"_row._entity"})
-	hashes := each(t.Groups, func(g *proto.Group) string { hash, _ := t.id(g); return hash })
+	hashes := each(t.ArraySets, func(g *proto.ArraySet) string { hash, _ := t.id(g); return hash })
 	s.add("_ids", []string{"_row._entity", as(byGroup("_row._group", hashes, "INT64"), "_id")})
 	ids := distinct(events, func(e proto.Event) string { return strconv.FormatInt(int64(e.ID), 10) })
 	return s.finish([]string{"_row._entity", "_row._id"}, "WHERE _row._id IN ("+ids+")", "GROUP BY _row._entity, _row._id")

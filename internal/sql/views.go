@@ -7,13 +7,13 @@ import (
 
 	bq "google.golang.org/api/bigquery/v2"
 
-	"nestd/internal/config"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // View is a view of a pipeline's table.
 type View struct {
-	Table        config.Table
+	Table        spec.Table
 	Query        string
 	Materialized bool
 	Description  string
@@ -31,11 +31,11 @@ func Views(l *proto.Layout, existing []*bq.TableFieldSchema) ([]View, error) {
 	const upkeep = " nestd keeps this view current with its config."
 	filter := " Filter on " + l.Day.Name + "."
 	views := []View{
-		{base.With(config.FlatSuffix), flat, false, "Each event of " + base.Name + " once, under its own field names." + filter + upkeep, l.Day.Name},
-		{base.With(config.DailySuffix), t.daily(), false, "One row of " + base.Name + " for each entity and day, without duplicates." + filter + upkeep, l.Day.Name},
+		{base.With(spec.FlatSuffix), flat, false, "Each event of " + base.Name + " once, under its own field names." + filter + upkeep, l.Day.Name},
+		{base.With(spec.DailySuffix), t.daily(), false, "One row of " + base.Name + " for each entity and day, without duplicates." + filter + upkeep, l.Day.Name},
 	}
 	if l.Pipeline.Summary != nil {
-		views = append(views, View{base.With(config.SummarySuffix), t.summary(), true, "The rollups of " + base.Name + " by day." + upkeep, l.Day.Name})
+		views = append(views, View{base.With(spec.SummarySuffix), t.summary(), true, "The rollups of " + base.Name + " by day." + upkeep, l.Day.Name})
 	}
 	return views, nil
 }
@@ -54,7 +54,7 @@ func (t table) summary() string {
 	}
 	totals := each(t.Rollups, func(r proto.Rollup) string {
 		function := strings.ToUpper(string(r.Op))
-		if r.Op == config.Count {
+		if r.Op == spec.Count {
 			function = "SUM"
 		}
 		return as(call(function, column(r.Column)), r.Column.Name)

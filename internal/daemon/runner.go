@@ -10,13 +10,13 @@ import (
 	"nestd/ingest"
 	"nestd/ingest/subscription"
 	"nestd/ingest/table"
-	"nestd/internal/config"
 	"nestd/internal/gcp"
+	"nestd/proto/spec"
 	"nestd/window"
 )
 
-// Unit is a pipeline with its own store and its own clients, so that it holds up no other.
-type Unit struct {
+// Runner is a pipeline with its own store and its own clients, so that it holds up no other.
+type Runner struct {
 	*ingest.Pipeline
 	Tables *table.Client
 
@@ -32,8 +32,8 @@ func StoreOptions(dir string, log *zap.Logger) window.Options {
 
 // Connect opens a pipeline whose options have a config, a store and a log, and gives it real clients:
 // of BigQuery, for the table named, and with subscribe of Pub/Sub. It closes the store if it fails.
-func Connect(ctx context.Context, endpoints gcp.Endpoints, o ingest.Options, name config.Table, subscribe bool) (_ *Unit, err error) {
-	u := &Unit{}
+func Connect(ctx context.Context, endpoints gcp.Endpoints, o ingest.Options, name spec.Table, subscribe bool) (_ *Runner, err error) {
+	u := &Runner{}
 	if u.Tables, err = table.NewClient(ctx, endpoints, name); err != nil {
 		return nil, errors.Join(err, o.Store.Close())
 	}
@@ -51,7 +51,7 @@ func Connect(ctx context.Context, endpoints gcp.Endpoints, o ingest.Options, nam
 }
 
 // Start runs the pipeline until Close. If it ends before that, failed gets the reason.
-func (u *Unit) Start(failed func(error)) {
+func (u *Runner) Start(failed func(error)) {
 	ctx, stop := context.WithCancel(context.Background())
 	u.stop, u.stopped = stop, make(chan struct{})
 	go func() {
@@ -63,7 +63,7 @@ func (u *Unit) Start(failed func(error)) {
 }
 
 // Stop waits for a started pipeline to end.
-func (u *Unit) Stop() {
+func (u *Runner) Stop() {
 	if u.stop != nil {
 		u.stop()
 		<-u.stopped
@@ -71,19 +71,19 @@ func (u *Unit) Stop() {
 }
 
 // Close stops the pipeline, and closes its store and clients.
-func (u *Unit) Close() error {
+func (u *Runner) Close() error {
 	u.Stop()
 	return errors.Join(u.Pipeline.Close(), u.disconnect())
 }
 
-func (u *Unit) disconnect() error {
+func (u *Runner) disconnect() error {
 	if u.Tables.Close(); u.subscription != nil {
 		return u.subscription.Close()
 	}
 	return nil
 }
 
-func (u *Unit) name() string { return u.Layout().Pipeline.Name }
+func (u *Runner) name() string { return u.Layout().Pipeline.Name }
 
 func inPipeline(name string, err error) error {
 	if err == nil {
