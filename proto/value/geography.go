@@ -22,7 +22,7 @@ func appendGeography(dst, text []byte) ([]byte, error) {
 		if !isGeoJSON(text) {
 			return dst, errGeography
 		}
-		return appendCompact(dst, text)
+		return appendCompact(dst, text), nil
 	}
 	text = bytes.TrimPrefix(text, []byte("SRID=4326;")) // PostGIS names the one system that BigQuery has
 	if !isWKT(text) {

@@ -1,15 +1,10 @@
 package value
 
 import (
-	"errors"
 	"strconv"
 	"unicode"
 	"unicode/utf16"
 )
-
-const maxJSONDepth = 500 // BigQuery's limit
-
-var errDepth = errors.New("expected JSON nested at most 500 deep, BigQuery's limit: flatten it, or send it as a string")
 
 func (p *Parser) appendQuoted(dst, text []byte) []byte {
 	p.quoter.Buf = dst
@@ -19,18 +14,12 @@ func (p *Parser) appendQuoted(dst, text []byte) []byte {
 }
 
 // appendCompact appends valid JSON without its white space, and with U+FFFD for each lone surrogate escape.
-func appendCompact(dst, text []byte) ([]byte, error) {
-	out, copied, depth := dst, 0, 0
+func appendCompact(dst, text []byte) []byte {
+	out, copied := dst, 0
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case ' ', '\t', '\n', '\r':
 			out, copied = append(out, text[copied:i]...), i+1
-		case '{', '[':
-			if depth++; depth > maxJSONDepth {
-				return dst, errDepth
-			}
-		case '}', ']':
-			depth--
 		case '"':
 			for i++; i < len(text) && text[i] != '"'; i++ {
 				if text[i] != '\\' {
@@ -48,7 +37,7 @@ func appendCompact(dst, text []byte) ([]byte, error) {
 			}
 		}
 	}
-	return append(out, text[copied:]...), nil
+	return append(out, text[copied:]...)
 }
 
 const escapeSize = len(`\u0000`)

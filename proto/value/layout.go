@@ -129,15 +129,15 @@ func (l *layout) read(c *civil, text []byte) error {
 	if t.Year() < 1000 && !bytes.Contains(text, fmt.Appendf(nil, "%04d", t.Year())) {
 		return l.mismatch // %Y would take "16" as the year 16
 	}
-	if c.set(t); l.rolledOver(c, text) {
+	c.set(t)
+	if l.rolledOver(c, text) {
 		return errCalendar
 	}
-	if c.hasOffset = l.utc || l.reads&partsZone != 0; c.hasOffset {
-		name, offset := t.Zone()
-		if l.reads&partsZone == partZoneName && name != "UTC" && name != "GMT" {
-			return errZone
-		}
-		c.offset = int64(offset)
+	switch name, offset := t.Zone(); {
+	case l.reads&partsZone == partZoneName && name != "UTC" && name != "GMT":
+		c.zoneName = []byte(name)
+	case l.utc || l.reads&partsZone != 0:
+		c.offset, c.hasOffset = int64(offset), true
 	}
 	return nil
 }

@@ -54,7 +54,8 @@ type Parser struct {
 	zone    *zone   // nil for UTC
 	zones   zoneCache
 	scratch []byte
-	quoter  jx.Writer // a local one would escape to the heap
+	quoter  jx.Writer  // a local one would escape to the heap
+	objects jx.Decoder // likewise
 }
 
 // NewParser makes a Parser for a Spec that has passed Check.
@@ -62,7 +63,7 @@ func NewParser(s Spec) *Parser {
 	p := &Parser{spec: s}
 	switch {
 	case s.Type.Summable():
-		p.style, _ = parseNumberStyle(s.Format)
+		p.style, _ = newNumberStyle(s)
 	case s.Type.temporal():
 		p.zone = newZone(s.Zone)
 		if s.Format != "" {
@@ -83,9 +84,10 @@ func (p *Parser) Append(dst []byte, t Token) ([]byte, error) {
 	case typ == JSON && t.Kind == KindString:
 		return p.appendQuoted(dst, t.Text), nil
 	case typ == JSON:
-		return appendCompact(dst, t.Text)
+		return appendCompact(dst, t.Text), nil
 	case t.Kind == KindString:
-		if t.Text = trim(t.Text); len(t.Text) == 0 && typ != Bytes {
+		t.Text = trim(t.Text)
+		if len(t.Text) == 0 && typ != Bytes {
 			return dst, ErrNull
 		}
 	case !typ.takes(t.Kind):
@@ -115,7 +117,8 @@ func (p *Parser) AppendJSON(dst, wire []byte) []byte {
 	case JSON:
 		return append(dst, wire...)
 	case Bytes:
-		if dst = append(dst, '"'); p.spec.Format == "hex" {
+		dst = append(dst, '"')
+		if p.spec.Format == "hex" {
 			return append(hex.AppendEncode(dst, wire), '"')
 		}
 		return append(base64.StdEncoding.AppendEncode(dst, wire), '"')
@@ -140,7 +143,7 @@ func (t Type) takes(k Kind) bool {
 	case KindBool:
 		return t == Bool
 	default:
-		return k == KindObject && t == Geography
+		return k == KindObject && (t == Geography || t == Timestamp)
 	}
 }
 
@@ -210,7 +213,7 @@ func intOf(wire []byte) int64 {
 
 func floatOf(wire []byte) float64 { return math.Float64frombits(binary.LittleEndian.Uint64(wire)) }
 
-// view lends b as a string, to a callee that does not keep it.
+// view gives b as a string without copying it. The callee must not keep the string.
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 func trim(b []byte) []byte {

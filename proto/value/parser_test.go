@@ -58,6 +58,8 @@ func spec(t testing.TB, column string) (s Spec) {
 			s.Format = v
 		case "unit":
 			s.Unit = v
+		case "currency":
+			s.Currency = v
 		case "zone":
 			var err error
 			if s.Zone, err = time.LoadLocation(v); err != nil {
@@ -133,6 +135,8 @@ func TestCheck(t *testing.T) {
 		"STRUCT":                                   "scalar",
 		"INT64;unit=ms":                            "remove it",
 		"TIMESTAMP;unit=seconds":                   "s, ms, us or ns",
+		"STRING;currency=$":                        "remove it",
+		"NUMERIC;currency=dollars":                 "USD",
 		"STRING;format=currency":                   "remove it",
 		"BYTES;format=base32":                      "hex or base64",
 		"NUMERIC;format=money":                     "currency",
@@ -149,6 +153,21 @@ func TestCheck(t *testing.T) {
 	} {
 		if err := spec(t, column).Check(); err == nil || !strings.Contains(err.Error(), fix) {
 			t.Errorf("%s: got %v, want an error with %q", column, err, fix)
+		}
+	}
+}
+
+func TestInstant(t *testing.T) {
+	for _, c := range []struct{ column, date, clock, want string }{
+		{"DATE", `"2026-03-04"`, `"5:06:07.25 PM"`, "2026-03-04T17:06:07.25Z"},
+		{"DATE;zone=America/Chicago", `"2026-03-04T00:00:00.000"`, `"23:30"`, "2026-03-05T05:30:00Z"},
+		{"DATE;zone=America/Chicago", `"2026-03-08"`, `"12:00"`, "2026-03-08T17:00:00Z"},
+		{"DATE;format=%d/%m/%Y", `"31/12/1969"`, `"0:01"`, "1969-12-31T00:01:00Z"},
+	} {
+		dates := parser(t, c.column)
+		micros, err := dates.Instant(wireOf(t, dates, c.date), wireOf(t, parser(t, "TIME"), c.clock))
+		if got := time.UnixMicro(micros).UTC().Format(time.RFC3339Nano); err != nil || got != c.want {
+			t.Errorf("%+v: got %s, %v", c, got, err)
 		}
 	}
 }
@@ -242,12 +261,6 @@ func TestHugeInputs(t *testing.T) {
 			t.Errorf("%s took a million digits", column)
 		}
 	}
-	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
-	p := parser(t, "JSON")
-	wireOf(t, p, nested(500))
-	if _, err := p.Append(nil, token(t, nested(501))); !errors.Is(err, errDepth) {
-		t.Errorf("501 levels: got %v", err)
-	}
 }
 
 func TestZoneCacheIsBounded(t *testing.T) {
@@ -275,6 +288,7 @@ var ordinary = []struct{ name, column, text string }{
 	{"timestamp_named", "TIMESTAMP", `"2026-03-04 05:06:07 Europe/Berlin"`},
 	{"timestamp_epoch", "TIMESTAMP", "1772600767250"},
 	{"timestamp_format", "TIMESTAMP;format=%m/%d/%Y %I:%M:%S %p", `"04/06/2016 08:45:00 PM"`},
+	{"timestamp_object", "TIMESTAMP", `{"seconds": 1772600767, "nanos": 250000000}`},
 	{"date", "DATE", `"2026-03-04"`},
 	{"geography", "GEOGRAPHY", `"POINT (-87.618868 41.890922)"`},
 	{"json", "JSON", `{"a": [1, 2], "b": "text"}`},

@@ -74,7 +74,7 @@ func oracle(t Type, tok Token) (wire []byte, known bool) {
 	case t == Bytes && tok.Kind == KindString:
 		b, err := base64.StdEncoding.DecodeString(text)
 		return b, err == nil && base64.StdEncoding.EncodeToString(b) == text
-	case t == JSON && tok.Kind > KindString && len(text) < maxJSONDepth && !strings.Contains(strings.ToLower(text), `\ud`):
+	case t == JSON && tok.Kind > KindString && !strings.Contains(strings.ToLower(text), `\ud`):
 		var compact bytes.Buffer
 		err := json.Compact(&compact, tok.Text)
 		return compact.Bytes(), err == nil

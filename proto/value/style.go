@@ -22,10 +22,13 @@ var (
 // numberStyle is how a column's numbers are written for people: with grouped digits, or as money.
 type numberStyle struct {
 	currency bool
-	mark     byte // the decimal mark, if declared
+	only     string // the one currency allowed, if declared
+	mark     byte   // the decimal mark, if declared
 }
 
-func parseNumberStyle(format string) (s numberStyle, err error) {
+func newNumberStyle(column Spec) (numberStyle, error) {
+	format := column.Format
+	s := numberStyle{currency: column.Currency != "", only: column.Currency}
 	for word := range strings.FieldsSeq(strings.ReplaceAll(format, ",", " ")) {
 		switch {
 		case word == "currency":
@@ -50,6 +53,9 @@ func (s numberStyle) appendPlain(dst, text []byte) ([]byte, error) {
 	}
 	if !s.currency && (len(a.unit) > 0 || a.bracketed) {
 		return dst, errCurrency
+	}
+	if s.only != "" && len(a.unit) > 0 && !strings.EqualFold(view(a.unit), s.only) {
+		return dst, fmt.Errorf("expected an amount in %s, got another currency: make the column STRING to keep both", s.only)
 	}
 	digits, exponent := a.digits, []byte(nil)
 	if i := bytes.IndexAny(digits, "eE"); i >= 0 {
@@ -123,6 +129,15 @@ func appendUngrouped(dst, whole []byte) (_ []byte, ok bool) {
 type amount struct {
 	digits, unit                   []byte
 	negative, bracketed, unitFirst bool
+}
+
+// CurrencyOf gives the currency that an amount is written in, such as $ or EUR. It is empty for other text.
+func CurrencyOf(text []byte) string {
+	a, ok := splitAmount(text)
+	if !ok {
+		return ""
+	}
+	return string(a.unit)
 }
 
 func splitAmount(text []byte) (a amount, ok bool) {

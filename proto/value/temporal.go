@@ -7,21 +7,11 @@ import (
 )
 
 var (
-	errEpoch     = errors.New("expected an epoch number between 1980 and 2200: for others set unit: s, ms, us or ns")
 	errZoned     = errors.New("expected a time without a zone, which this type cannot keep: make the column TIMESTAMP")
 	errMidnight  = errors.New("expected a date, got a time of day too: make the column TIMESTAMP or DATETIME")
 	errTimeOfDay = errors.New(`expected a time of day from 00:00:00 to 23:59:59.999999, with no date or zone: ` +
 		`make the column DATETIME or TIMESTAMP, or for another spelling set format, such as format: "%H.%M"`)
 	errDatetimeNumber = errors.New("expected a date and time, got a number: for epoch numbers make the column TIMESTAMP")
-)
-
-// unitScales gives the power of ten that turns each unit into microseconds.
-var unitScales = map[string]int{"s": 6, "ms": 3, "us": 0, "ns": -3}
-
-// An epoch number with no declared unit must fall in the years 1980 to 2200. At most one unit puts it there.
-const (
-	guessFrom  = 315532800 * microsPerSecond
-	guessUntil = 7289654400 * microsPerSecond
 )
 
 func (p *Parser) appendTemporal(dst []byte, t Token) ([]byte, error) {
@@ -33,6 +23,9 @@ func (p *Parser) appendTemporal(dst []byte, t Token) ([]byte, error) {
 }
 
 func (p *Parser) readTemporal(t Token) (int64, error) {
+	if t.Kind == KindObject {
+		return p.readSecondsObject(t.Text)
+	}
 	if p.layout == nil {
 		return p.readStandard(t)
 	}
@@ -69,6 +62,9 @@ func (p *Parser) readStandard(t Token) (int64, error) {
 		return p.convert(&s.civil)
 	}
 	var d decimal
+	if (p.spec.Unit == UnitDays || p.spec.Unit == UnitSpreadsheet) && p.scanDays(&d, t.Text) {
+		return p.readDays(&d)
+	}
 	if dashedYear := s.peek(4) == '-' && isDigit(s.peek(3)); dashedYear || !d.scan(t.Text) {
 		if err := s.scanMoment(); err != nil {
 			return 0, err
@@ -91,56 +87,19 @@ func (p *Parser) readStandard(t Token) (int64, error) {
 	return 0, err
 }
 
-// readEpoch gives d in microseconds, cut toward the past as the digits of a written time are.
-func (p *Parser) readEpoch(d *decimal) (int64, error) {
-	var scale int
-	if p.spec.Unit != "" {
-		scale = unitScales[p.spec.Unit]
-	} else {
-		// Seconds in range have 9 or 10 digits, and each finer unit three more.
-		if d.negative || d.point < 9 || d.point > 19 {
-			return 0, errEpoch
-		}
-		scale = 6 - int(d.point-9)/3*3
-	}
-	var w wide
-	left := d.scaled(&w, scale)
-	micros := int64(w[0])
-	switch {
-	case p.spec.Unit == "" && (micros < guessFrom || micros >= guessUntil):
-		return 0, errEpoch
-	case left == cutOverflow || w.size() > 8:
-		return 0, errYears
-	case d.negative && left != cutNothing:
-		return -micros - 1, nil
-	case d.negative:
-		return -micros, nil
-	}
-	return micros, nil
-}
-
-// convertEpoch gives an instant as a TIMESTAMP, or as the DATE that starts then in UTC or in the column's zone.
-func (p *Parser) convertEpoch(micros int64) (int64, error) {
-	if p.spec.Type == Timestamp {
-		return checkInstant(micros)
-	}
-	if micros%microsPerDay != 0 {
-		micros += p.zone.offsetAt(micros/microsPerSecond) * microsPerSecond
-	}
-	if _, err := checkInstant(micros); err != nil {
-		return 0, err
-	}
-	if micros%microsPerDay != 0 {
-		return 0, errMidnight
-	}
-	return micros / microsPerDay, nil
-}
-
 func checkInstant(micros int64) (int64, error) {
 	if micros < firstDay*microsPerDay || micros >= (lastDay+1)*microsPerDay {
 		return 0, errYears
 	}
 	return micros, nil
+}
+
+// Instant joins the wires of a DATE and a TIME into epoch microseconds, in the parser's zone.
+func (p *Parser) Instant(date, timeOfDay []byte) (int64, error) {
+	hour, minute, second := unpack(intOf(timeOfDay)).Clock()
+	day, seconds := intOf(date), int64(hour*3600+minute*60+second)
+	micro := intOf(timeOfDay) & (1<<20 - 1)
+	return checkInstant((day*secondsPerDay+seconds-p.zone.offsetOn(day, seconds))*microsPerSecond + micro)
 }
 
 // convert gives c as the integer that the column's type stores.
@@ -160,7 +119,11 @@ func (p *Parser) convert(c *civil) (int64, error) {
 	}
 	z := p.zone
 	if c.zoneName != nil {
-		if z = p.zones.find(c.zoneName); z == nil {
+		z = p.zones.find(c.zoneName)
+		if z == nil {
+			c.offset, c.hasOffset = p.zone.offsetCalled(c.zoneName, day)
+		}
+		if z == nil && !c.hasOffset {
 			return 0, errZone
 		}
 	}

@@ -11,7 +11,7 @@ var (
 	errDateOrder = errors.New(`expected a date with a four-digit year, and the year first or the month by name: ` +
 		`say which part is which with format: "%m/%d/%Y" or format: "%d/%m/%Y", followed by the time's directives`)
 	errZone = errors.New("expected Z, UTC, an offset such as -06:00 or a zone name such as America/Chicago after the time: " +
-		"abbreviations are ambiguous, so send an offset, or send no zone and set timezone")
+		"abbreviations are ambiguous, so set timezone to the place that uses this one, or send an offset")
 )
 
 var (

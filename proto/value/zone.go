@@ -57,6 +57,21 @@ func (z *zone) offsetOn(day, second int64) int64 {
 	return before
 }
 
+// offsetCalled gives the offset that one of the zone's own abbreviations, such as EST or EDT, stands for
+// in the year around a day.
+func (z *zone) offsetCalled(abbreviation []byte, day int64) (offset int64, ok bool) {
+	if z == nil {
+		return 0, false
+	}
+	for _, shift := range [...]int64{0, 91, -91, 182, -182} {
+		name, offset := time.Unix((day+shift)*secondsPerDay, 0).In(z.location).Zone()
+		if strings.EqualFold(name, view(abbreviation)) {
+			return int64(offset), true
+		}
+	}
+	return 0, false
+}
+
 // zoneCache holds the zones that values have named, and nil for names that are no zone.
 type zoneCache map[string]*zone
 
