@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"nestd/proto"
 	"nestd/proto/spec"
@@ -21,7 +20,7 @@ const configNote = "config"
 
 // SavedLayout gives the layout that a store was last run with, or nil if it never was.
 func SavedLayout(store *window.Store) (*proto.Layout, error) {
-	text, err := store.Note(configNote)
+	text, err := store.Metadata(configNote)
 	if text == nil {
 		return nil, err
 	}
@@ -58,7 +57,7 @@ func (p *Pipeline) resume(cfg *spec.Pipeline) (*proto.Layout, error) {
 	case held > 0 || err != nil && !retyped:
 		return layout, err
 	case retyped || regrouped:
-		if err := p.store.Rows.Forget(nil); err != nil {
+		if err := p.store.Rows.ClearDedupeIndex(nil); err != nil {
 			return nil, err
 		}
 		return proto.NewLayout(cfg, proto.Numbering{Version: saved.Numbering().Version})
@@ -105,7 +104,7 @@ func (p *Pipeline) adopt(layout *proto.Layout) error {
 	if err != nil {
 		return err
 	}
-	if err := p.store.Configure(rules(layout), codec{layout.NewFolder(), &p.counters}, map[string][]byte{configNote: saved}); err != nil {
+	if err := p.store.Configure(rules(layout), layout.NewFolder(), map[string][]byte{configNote: saved}); err != nil {
 		return err
 	}
 	p.intake.encoder = layout.NewEncoder()
@@ -120,23 +119,4 @@ func rules(layout *proto.Layout) window.Rules {
 		Grace: w.Grace, Idle: w.Idle, MaxAge: w.MaxAge, MaxBytes: w.MaxBytes, MaxEvents: w.MaxEvents,
 		Remember: w.Remember, DayEnd: layout.DayEnd,
 	}
-}
-
-// codec lets the store compare events and make dead letters of them.
-type codec struct {
-	*proto.Folder
-	counters *counters
-}
-
-func (c codec) Bury(now time.Time, key, body []byte, rejection string) (letters []window.DeadLetter) {
-	cause, reason := proto.Rejected, "BigQuery cannot take it: "+rejection+"; correct the value, or change its column"
-	if rejection == "" {
-		cause, reason = proto.ReusedID, c.ReusedIDReason()
-	}
-	made := c.Letters(now, key, body, cause, reason)
-	c.counters.noteLetters(made)
-	for _, l := range made {
-		letters = append(letters, window.DeadLetter{ID: l.ID, Group: l.Group, Row: l.Row})
-	}
-	return letters
 }

@@ -42,17 +42,17 @@ type destination struct {
 func (p *Pipeline) newDestination(table Table, shelf *window.Partition) (*destination, error) {
 	d := &destination{pipeline: p, table: table, shelf: shelf, changed: make(chan struct{}, 1), activity: "writing rows", note: "table"}
 	lanes := rowLanes
-	if d.letters = shelf == p.store.Letters; d.letters {
+	if d.letters = shelf == p.store.DeadLetters; d.letters {
 		d.activity, d.note, lanes = "writing dead letters", "dead-letter table", letterLanes
 	}
 	for i := range lanes {
 		d.lanes = append(d.lanes, &lane{destination: d, index: i, wake: make(chan struct{}, 1)})
 	}
-	for _, b := range shelf.Saved() {
-		l := d.lanes[b.Lane]
+	for _, b := range shelf.Recovered() {
+		l := d.lanes[b.Writer]
 		l.batch, l.inherited, l.uncertain = b, true, true
 	}
-	identity, err := p.store.Note(d.note)
+	identity, err := p.store.Metadata(d.note)
 	d.identity = string(identity)
 	return d, err
 }
@@ -94,7 +94,7 @@ func (d *destination) prepare(ctx context.Context) error {
 			p.log.Warn("the table has been recreated, so the ids written to the old one are forgotten", zap.Bool("dead_letters", d.letters))
 			d.noteChange()
 		}
-		if err := d.shelf.Forget(map[string][]byte{d.note: []byte(identity)}); err != nil {
+		if err := d.shelf.ClearDedupeIndex(map[string][]byte{d.note: []byte(identity)}); err != nil {
 			return err
 		}
 		d.identity = identity

@@ -45,7 +45,7 @@ func (p *Pipeline) accept(deliveries iter.Seq[*Delivery]) (ackIDs []string, _ er
 	defer p.watchdog.busy()()
 	batch, arrivals := &p.intake.batch, &p.intake.arrivals
 	batch.Reset(p.now(), p.days(p.Layout(), p.now()))
-	*arrivals = window.Arrivals{Events: arrivals.Events[:0], Letters: arrivals.Letters[:0]}
+	*arrivals = window.Arrivals{Events: arrivals.Events[:0], DeadLetters: arrivals.DeadLetters[:0]}
 
 	var leases []*lease
 	var oldest time.Time
@@ -75,8 +75,8 @@ func (p *Pipeline) encode(messages []proto.Message, lease *lease) {
 		for _, e := range batch.Events[len(out.Events):] {
 			out.Events = append(out.Events, window.Event{Key: e.Key, Day: e.Day, ID: e.ID, Body: e.Body, Receipt: lease.receipt(i)})
 		}
-		for _, l := range batch.Letters[len(out.Letters):] {
-			out.Letters = append(out.Letters, window.DeadLetter{ID: l.ID, Group: l.Group, Row: l.Row, Receipt: lease.receipt(i)})
+		for _, l := range batch.Letters[len(out.DeadLetters):] {
+			out.DeadLetters = append(out.DeadLetters, window.DeadLetter{ID: l.ID, Group: l.Group, Row: l.Row, Receipt: lease.receipt(i)})
 		}
 	}
 	out.Skipped = batch.Skipped
@@ -121,12 +121,19 @@ func (l *lane) step(ctx context.Context) (worked bool, err error) {
 
 	var receipts []uint64
 	batch := l.finish(outcome)
+	settler := Settler{Folder: l.folder, Now: p.now()}
 	if outcome.landed {
 		p.counters.noteRows(size)
-		receipts, err = l.shelf.Confirm(p.now(), batch)
+		l.maxRows *= 2
+		if l.maxRows > 1<<20 {
+			l.maxRows = 0
+		}
+		receipts, err = l.shelf.Confirm(p.now(), batch, settler.Conflicts(batch))
 	} else {
-		receipts, err = l.shelf.Reject(p.now(), batch, outcome.rejected)
+		l.maxRows = max(len(batch.Rows)/2, min(2*len(outcome.rejected), len(batch.Rows)), 1)
+		receipts, err = l.shelf.Reject(p.now(), batch, settler.Rejection(batch, outcome.rejected))
 	}
+	p.counters.noteLetters(settler.Made)
 	if err == nil {
 		p.ack(ctx, p.leases.settle(receipts))
 	}
@@ -138,7 +145,7 @@ func (l *lane) seal(ctx context.Context) (err error) {
 	if err := l.needStream(ctx); err != nil {
 		return err
 	}
-	l.batch, err = l.shelf.Seal(l.pipeline.moment(), window.Position{Lane: l.index, Stream: l.stream, Offset: l.offset})
+	l.batch, err = l.shelf.Seal(l.pipeline.moment(), window.Position{Writer: l.index, Stream: l.stream, Offset: l.offset}, l.maxRows)
 	if l.batch != nil && l.batch.Behind {
 		l.callForHelp()
 	}
@@ -176,10 +183,10 @@ func (l *lane) fold(layout *proto.Layout) (rows [][]byte, total proto.Size, unfi
 }
 
 // moment tells the store what it needs to know to close windows.
-func (p *Pipeline) moment() window.Moment {
+func (p *Pipeline) moment() window.Watermark {
 	now := p.now()
 	readUpTo, quiet := p.progress.at(now)
-	return window.Moment{Now: now, ReadUpTo: readUpTo, Quiet: quiet, Flush: p.flushing.Load()}
+	return window.Watermark{Now: now, Published: readUpTo, Quiet: quiet, Flush: p.flushing.Load()}
 }
 
 // tick is how often windows are looked at: often enough that the shortest rule is kept to a tenth.

@@ -21,6 +21,7 @@ type lane struct {
 	wake     chan struct{}
 	resting  atomic.Bool
 	failures int // in a row
+	maxRows  int // in a batch, or 0; rejections lower it
 
 	stream     string
 	offset     int64

@@ -101,7 +101,7 @@ func Open(o Options) (_ *Pipeline, err error) {
 	if p.rows, err = p.newDestination(o.Rows, o.Store.Rows); err != nil {
 		return nil, err
 	}
-	p.letters, err = p.newDestination(o.Letters, o.Store.Letters)
+	p.letters, err = p.newDestination(o.Letters, o.Store.DeadLetters)
 	return p, err
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"nestd/window"
 )
 
 // The daemon's loops, one turn at a time.
@@ -73,7 +75,7 @@ func (s *simulation) reseal(l *lane) {
 	if l.batch == nil || !l.uncertain || l.stream != l.batch.Stream || len(l.batch.Rows) == 0 {
 		return
 	}
-	_, err := l.shelf.Reject(s.now(), l.batch, nil)
+	_, err := l.shelf.Reject(s.now(), l.batch, window.Rejection{})
 	must(err)
 	l.batch = nil
 	_ = l.seal(s.ctx) // if it fails there is no batch, and so no sabotage

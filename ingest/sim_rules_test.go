@@ -108,7 +108,7 @@ func (r *ruleCheck) justify(s *simulation, b *window.Batch) error {
 			passed(later(last, s.events.dayEnd(group.day)), w.Grace, r.graceHorizon) ||
 			w.Idle > 0 && passed(last, w.Idle, r.idleHorizon)
 		mostlyRepeats := !g.firstRepeat.IsZero() && g.bytes > 3*w.MaxBytes
-		if !full && (followed || !due && !g.poisoned && !mostlyRepeats && !r.suspended) {
+		if !full && (followed && !g.poisoned || !due && !g.poisoned && !mostlyRepeats && !r.suspended) {
 			return fmt.Errorf("%v closed early, at %v: %d events that arrived from %v to %v, under %+v", group, s.now(), len(row.Events), first, last, w)
 		}
 		if !followed {

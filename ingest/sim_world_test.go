@@ -277,7 +277,7 @@ func (s *simulation) advance(d time.Duration) {
 		s.pipeline.renew(s.ctx)
 	}
 	if !s.squeezed { // a store that short of space forgets ids early
-		_, err := s.pipeline.store.Age(d)
+		_, err := s.pipeline.store.Advance(d)
 		must(err)
 	}
 }

@@ -14,7 +14,7 @@ func (p *Pipeline) tend(ctx context.Context) error {
 	for sleep(ctx, time.Second); ctx.Err() == nil; sleep(ctx, time.Second) {
 		now := time.Now() // its monotonic reading ignores jumps of the clock
 		done := p.watchdog.busy()
-		forgotEarly, err := p.store.Age(now.Sub(last))
+		forgotEarly, err := p.store.Advance(now.Sub(last))
 		if done(); err != nil {
 			return err
 		}

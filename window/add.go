@@ -31,21 +31,21 @@ type DeadLetter struct {
 
 // Arrivals is what one commit adds.
 type Arrivals struct {
-	Events  []Event
-	Letters []DeadLetter
-	Skipped int
-	Notes   map[string][]byte
+	Events      []Event
+	DeadLetters []DeadLetter
+	Skipped     int
+	Metadata    map[string][]byte
 }
 
 // Add takes in arrivals. They are durable after the next Sync.
 func (s *Store) Add(now time.Time, in Arrivals) error {
 	order := sortByWindow(in.Events)
 	return s.change(func(w *pebble.Batch) error {
-		s.ledger.Received += int64(len(in.Events) + len(in.Letters) + in.Skipped)
+		s.ledger.Received += int64(len(in.Events) + len(in.DeadLetters) + in.Skipped)
 		s.ledger.Skipped += int64(in.Skipped)
 		s.Rows.add(w, now, in.Events, order)
-		s.addLetters(w, now, in.Letters)
-		setNotes(w, in.Notes)
+		s.addLetters(w, now, in.DeadLetters)
+		setNotes(w, in.Metadata)
 		return nil
 	})
 }
@@ -55,7 +55,7 @@ func (s *Store) addLetters(w *pebble.Batch, now time.Time, letters []DeadLetter)
 	for i, l := range letters {
 		events[i] = Event{Key: binary.BigEndian.AppendUint64(nil, l.Group), ID: l.ID, Body: l.Row, Receipt: l.Receipt}
 	}
-	s.Letters.add(w, now, events, sortByWindow(events))
+	s.DeadLetters.add(w, now, events, sortByWindow(events))
 }
 
 type placed struct {

@@ -9,7 +9,7 @@ import (
 
 // Position is where a batch is appended.
 type Position struct {
-	Lane   int
+	Writer int
 	Stream string
 	Offset int64
 }
@@ -20,14 +20,17 @@ type Batch struct {
 	Position
 	// Rows is empty if the windows held nothing but duplicates and reused ids.
 	Rows []Row
+	// Conflicts are the events that reuse the id of an event with other values. They are in no row.
+	Conflicts []Conflict
 	// Behind says that more is due, and no other lane is waiting to seal it.
 	Behind bool
 	// Size is the bytes of its keys and events.
 	Size int
 
-	takes []take
-	seq   uint64 // the store's, when the windows were read
-	since int64  // when the first of them fell due
+	written int64 // the time of the first row of each window
+	takes   []take
+	seq     uint64 // the store's, when the windows were read
+	since   int64  // when the first of them fell due
 	*arena
 }
 
@@ -35,9 +38,15 @@ type Batch struct {
 type Row struct {
 	Key    []byte
 	Events [][]byte
+	// Written is when the row was sealed, in epoch microseconds. It rises strictly from each row of a window
+	// to the next, whatever the clock does.
+	Written int64
 
-	take int
+	take, first int // the indexes of its take, and of its first entry there
 }
+
+// Conflict is an event that reuses an id.
+type Conflict struct{ Key, Body []byte }
 
 // take is the entries of one window in a batch: always its earliest ones.
 type take struct {
@@ -91,12 +100,16 @@ func (a *arena) keep(seq uint64, value []byte) *entry {
 
 // include adds a take, and the rows that its verdicts make.
 func (b *Batch) include(t take) {
-	var start int
+	start, written := 0, b.written
 	for i := range t.entries {
 		e := &t.entries[i]
 		if e.verdict == startsRow {
-			b.Rows, start = append(b.Rows, Row{Key: t.key, take: len(b.takes)}), len(b.bodies)
+			b.Rows, start = append(b.Rows, Row{Key: t.key, Written: written, take: len(b.takes), first: i}), len(b.bodies)
+			written++
 			b.Size += len(t.key)
+		}
+		if e.verdict == reusesID {
+			b.Conflicts = append(b.Conflicts, Conflict{t.key, e.body})
 		}
 		if b.Size += len(e.body); e.verdict.written() {
 			b.bodies = append(b.bodies, e.body)
@@ -109,6 +122,7 @@ func (b *Batch) include(t take) {
 // appendManifest freezes the batch without copying its events. It writes the offset and the stream, and then
 // for each take: its window, whether it is partial, and a verdict for each entry.
 func (b *Batch) appendManifest(dst []byte) []byte {
+	dst = binary.AppendUvarint(dst, uint64(b.written))
 	dst = binary.AppendUvarint(dst, uint64(b.Offset))
 	dst = append(binary.AppendUvarint(dst, uint64(len(b.Stream))), b.Stream...)
 	for _, t := range b.takes {
@@ -147,7 +161,11 @@ func (s *Partition) loadBatch(lane int, manifest []byte) (*Batch, error) {
 		b, manifest = manifest[:n], manifest[n:]
 		return b
 	}
-	b := &Batch{Position: Position{Lane: lane, Offset: int64(number())}, since: never, arena: s.newArena()}
+	written := s.ledger.Latest
+	if s.store.ledger.Format >= 2 {
+		written = int64(number())
+	}
+	b := &Batch{written: written, Position: Position{Writer: lane, Offset: int64(number())}, since: never, arena: s.newArena()}
 	b.Stream = string(cut(number()))
 	r, err := s.newReader(b.arena, false)
 	if err != nil {
@@ -170,9 +188,9 @@ func (s *Partition) loadBatch(lane int, manifest []byte) (*Batch, error) {
 	return b, r.err()
 }
 
-// Saved returns, once, the batches that were sealed before Open and never confirmed.
+// Recovered returns, once, the batches that were sealed before Open and never confirmed.
 // Any of them may have been appended.
-func (s *Partition) Saved() []*Batch {
+func (s *Partition) Recovered() []*Batch {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
 	saved := s.saved

@@ -1,7 +1,6 @@
 package window
 
 import (
-	"math/bits"
 	"slices"
 	"strings"
 	"testing"
@@ -9,7 +8,7 @@ import (
 )
 
 func (h *harness) sealAll(lane int) *Batch {
-	return h.seal(h.Rows, Moment{Now: h.now, Flush: true}, lane)
+	return h.seal(h.Rows, Watermark{Now: h.now, Flush: true}, lane)
 }
 
 func TestSealedBatchOutlastsPowerCutAndNewRules(t *testing.T) {
@@ -25,7 +24,7 @@ func TestSealedBatchOutlastsPowerCutAndNewRules(t *testing.T) {
 
 	h.rules.MaxEvents = 0
 	h.crash()
-	saved := h.Rows.Saved()
+	saved := h.Rows.Recovered()
 	if len(saved) != 1 || saved[0].Position != position {
 		t.Fatalf("saved %+v, want one batch at %+v", saved, position)
 	}
@@ -74,37 +73,24 @@ func TestRangeDeletionSparesOpenWindows(t *testing.T) {
 	h.expectAfter(30*time.Minute, open+":1")
 }
 
-func TestHalvingFindsRejectedEvents(t *testing.T) {
-	const size = 1000
+func TestRejectRemovesNamedEventsAndCutsRows(t *testing.T) {
 	h := newHarness(t, testOptions(), defaultRules())
-	h.add(slices.Insert(series("a:%d", size), 617, "a:bad")...)
-	h.add("b:good", "a:bad")
-	h.wait(2 * day)
-	var rows []string
-	attempts := 0
-	for b := h.seal(h.Rows, h.moment(), 0); b != nil; b = h.seal(h.Rows, h.moment(), 0) {
-		attempts++
-		h.wait(time.Second)
-		if i := slices.IndexFunc(spell(b), func(row string) bool { return strings.Contains(row, "bad") }); i >= 0 {
-			_, err := h.Rows.Reject(h.now, b, map[int]string{i: "no"})
-			h.check(err)
-			continue
-		}
-		rows = append(rows, spell(b)...)
-		h.confirm(h.Rows, b)
+	h.add("a:bad", "a:1", "a:bad", "a:2", "a:worse", "a:3", "a:4")
+	b := h.sealAll(0)
+	bad := func(event int) RejectedEvent {
+		return RejectedEvent{EventIndex{0, event}, textLetter(b.Rows[0].Key, b.Rows[0].Events[event], "no")}
 	}
-	// The event and its duplicate are each hunted down.
-	if most := 4 * bits.Len(size); countEvents(rows) != size+1 || attempts > most {
-		t.Errorf("%d events in %d attempts, want %d in at most %d", countEvents(rows), attempts, size+1, most)
-	}
-	h.same(h.letters(), "a/bad(no)")
+	_, err := h.Rows.Reject(h.now, b, Rejection{Events: []RejectedEvent{bad(0), bad(3)}, Cuts: []EventIndex{{0, 5}}})
+	h.check(err)
+	h.expect("a:1,2,3")
+	h.same(h.letters(), "a/bad(no)", "a/worse(no)")
 	h.add("a:bad=corrected")
-	h.same(h.flush(), "a:bad=corrected")
+	h.same(h.flush(), "a:4,bad=corrected")
 }
 
 func TestReceiptsComeBackOnceWritten(t *testing.T) {
 	h := newHarness(t, Options{Budget: 1 << 30, Memory: 8 << 20}, defaultRules())
-	in := Arrivals{Letters: []DeadLetter{{ID: 1, Row: []byte("letter"), Receipt: 4}}}
+	in := Arrivals{DeadLetters: []DeadLetter{{ID: 1, Row: []byte("letter"), Receipt: 4}}}
 	for i, text := range []string{"a:1", "a:1", "a:1=other"} {
 		e := event(0, text)
 		e.Receipt = uint64(i + 1)
@@ -114,7 +100,7 @@ func TestReceiptsComeBackOnceWritten(t *testing.T) {
 	if got := h.confirm(h.Rows, h.sealAll(0)); !slices.Equal(got, []uint64{1, 2}) {
 		t.Errorf("the row gave receipts %v, want those of the event and its duplicate", got)
 	}
-	if got := h.confirm(h.Letters, h.seal(h.Letters, h.moment(), 0)); !slices.Equal(slices.Sorted(slices.Values(got)), []uint64{3, 4}) {
+	if got := h.confirm(h.DeadLetters, h.seal(h.DeadLetters, h.moment(), 0)); !slices.Equal(slices.Sorted(slices.Values(got)), []uint64{3, 4}) {
 		t.Errorf("the letters gave receipts %v, want 3 and 4", got)
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // Format is the version of the state directories that this build writes, and the newest that it reads.
-const Format = 1
+const Format = 2
 
 // The files that a store has beside Pebble's.
 const (
@@ -124,6 +124,17 @@ func (d *disk) checkCensus() error {
 		return errors.New("its .log or MANIFEST files have changed since nestd stopped")
 	}
 	return errors.Join(d.fs.Remove(d.fs.PathJoin(d.dir, censusFile)), d.syncDir(d.dir))
+}
+
+// markFormat makes older releases refuse the directory.
+func (d *disk) markFormat() error {
+	if d.lock == nil {
+		return nil
+	}
+	if text, err := d.readFile(formatFile); err != nil || text == fmt.Sprintln(Format) {
+		return err
+	}
+	return d.writeFormat()
 }
 
 func (d *disk) writeFormat() error {

@@ -20,6 +20,8 @@ type Options struct {
 	Dir string // "" keeps it in memory
 	// FS replaces the operating system's file system.
 	FS vfs.FS
+	// Backend, if set, keeps the store in place of a directory. Dir then only names it in errors.
+	Backend Backend
 	// Budget is the space that it may take.
 	Budget int64
 	// Memory is what its buffers may take, about.
@@ -41,6 +43,7 @@ type disk struct {
 	batch     *pebble.Batch // every commit uses its memory
 	lock      *pebble.Lock
 	fs        vfs.FS
+	backend   Backend
 	dir       string
 	memTable  int64
 	compactor compactor
@@ -57,15 +60,19 @@ type disk struct {
 }
 
 func openDisk(o Options) (_ *disk, err error) {
-	d := &disk{dir: o.Dir, fs: cmp.Or(o.FS, vfs.Default), memTable: max(min(o.Memory/3, o.Budget/16, 32<<20), 256<<10)}
-	if o.Dir == "" { // its entries are small
+	d := &disk{dir: o.Dir, backend: o.Backend, fs: cmp.Or(o.FS, vfs.Default), memTable: max(min(o.Memory/3, o.Budget/16, 32<<20), 256<<10)}
+	if d.inMemory() { // its entries are small
 		d.memTable = min(d.memTable, 16<<20)
 	}
 	d.budget.Store(o.Budget)
 	d.cache, d.unreserve = pebble.NewCache(2*d.memTable+max(o.Memory/6, 1<<20)), func() {}
 	defer d.cache.Unref() // the database has its own reference
 	options := d.pebbleOptions(o)
-	if o.Dir == "" {
+	if o.Backend != nil {
+		d.db, err = o.Backend.Open(options)
+		return d, err
+	}
+	if d.inMemory() {
 		options.FS, options.DisableWAL = memoryFS{vfs.NewMem()}, true
 		d.db, err = pebble.Open("", options)
 		return d, err
@@ -123,8 +130,10 @@ type quietLogger struct{ Logger }
 
 func (quietLogger) Infof(string, ...any) {}
 
+func (d *disk) inMemory() bool { return d.dir == "" && d.backend == nil }
+
 func (d *disk) sync() error {
-	if d.dir == "" {
+	if d.inMemory() {
 		return nil
 	}
 	if err := d.db.LogData(nil, pebble.Sync); err != nil {
@@ -166,6 +175,9 @@ func (d *disk) broken() error {
 func (d *disk) close() error {
 	d.unreserve()
 	err := d.db.Close()
+	if d.backend != nil {
+		return errors.Join(err, d.backend.Close())
+	}
 	if d.lock == nil {
 		return err
 	}

@@ -80,14 +80,14 @@ func drainAll(options Options) (events int, err error) {
 			err = errNoKey
 			return
 		}
-		_, err = s.Rows.Confirm(midnight, b)
+		_, err = s.Rows.Confirm(midnight, b, nil)
 	}
-	for _, b := range s.Rows.Saved() {
+	for _, b := range s.Rows.Recovered() {
 		confirm(b)
 	}
-	for flush := (Moment{Now: midnight, Flush: true}); err == nil && s.Rows.Due(flush); {
+	for flush := (Watermark{Now: midnight, Flush: true}); err == nil && s.Rows.Due(flush); {
 		var b *Batch
-		b, err = s.Rows.Seal(flush, Position{})
+		b, err = s.Rows.Seal(flush, Position{}, 0)
 		confirm(b)
 	}
 	return int(s.Stats().Written), err

@@ -34,7 +34,6 @@ const (
 	joinsRow          // it is written
 	duplicate
 	reusesID
-	rejected
 )
 
 func (v verdict) written() bool { return v == startsRow || v == joinsRow }

@@ -33,8 +33,8 @@ type textCodec struct{}
 func (textCodec) Fingerprint(body []byte) uint64           { return xxh3.Hash(body) }
 func (textCodec) Repeats(body []byte, earlier uint64) bool { return xxh3.Hash(body) == earlier }
 
-func (textCodec) Bury(_ time.Time, key, body []byte, rejection string) []DeadLetter {
-	row := fmt.Appendf(nil, "%s/%s(%s)", key, body, rejection)
+func textLetter(key, body []byte, reason string) []DeadLetter {
+	row := fmt.Appendf(nil, "%s/%s(%s)", key, body, reason)
 	return []DeadLetter{{ID: xxh3.Hash(row), Row: row}}
 }
 
@@ -123,23 +123,23 @@ func series(format string, n int) (events []string) {
 
 func (h *harness) wait(d time.Duration) (forgotEarly bool) {
 	h.now = h.now.Add(d)
-	forgotEarly, err := h.Age(d)
+	forgotEarly, err := h.Advance(d)
 	h.check(err)
 	return forgotEarly
 }
 
-func (h *harness) moment() Moment {
-	return Moment{Now: h.now, ReadUpTo: h.now.Add(-h.lag), Quiet: h.quiet}
+func (h *harness) moment() Watermark {
+	return Watermark{Now: h.now, Published: h.now.Add(-h.lag), Quiet: h.quiet}
 }
 
 // seal returns nil if nothing is due.
-func (h *harness) seal(shelf *Partition, m Moment, lane int) *Batch {
+func (h *harness) seal(shelf *Partition, m Watermark, lane int) *Batch {
 	h.Helper()
 	for range 1000 {
 		if !shelf.Due(m) {
 			return nil
 		}
-		b, err := shelf.Seal(m, Position{Lane: lane, Stream: "stream", Offset: 7})
+		b, err := shelf.Seal(m, Position{Writer: lane, Stream: "stream", Offset: 7}, 0)
 		if h.check(err); b != nil {
 			return b
 		}
@@ -158,13 +158,17 @@ func spell(b *Batch) (rows []string) {
 
 func (h *harness) confirm(shelf *Partition, b *Batch) (receipts []uint64) {
 	h.Helper()
-	receipts, err := shelf.Confirm(h.now, b)
+	var letters [][]DeadLetter
+	for _, c := range b.Conflicts {
+		letters = append(letters, textLetter(c.Key, c.Body, ""))
+	}
+	receipts, err := shelf.Confirm(h.now, b, letters)
 	h.check(err)
 	return receipts
 }
 
 // write confirms all that is due, and returns its rows sorted.
-func (h *harness) write(shelf *Partition, m Moment) (rows []string) {
+func (h *harness) write(shelf *Partition, m Watermark) (rows []string) {
 	h.Helper()
 	for b := h.seal(shelf, m, 0); b != nil; b = h.seal(shelf, m, 0) {
 		rows = append(rows, spell(b)...)
@@ -177,11 +181,11 @@ func (h *harness) write(shelf *Partition, m Moment) (rows []string) {
 	return rows
 }
 
-func (h *harness) flush() []string { return h.write(h.Rows, Moment{Now: h.now, Flush: true}) }
+func (h *harness) flush() []string { return h.write(h.Rows, Watermark{Now: h.now, Flush: true}) }
 
 // letters writes the dead letters that are due.
 func (h *harness) letters() (letters []string) {
-	for _, row := range h.write(h.Letters, h.moment()) {
+	for _, row := range h.write(h.DeadLetters, h.moment()) {
 		_, letter, _ := strings.Cut(row, ":")
 		letters = append(letters, letter)
 	}

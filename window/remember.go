@@ -39,7 +39,7 @@ func (s *Partition) epochPrefix(dst []byte, e *epoch) []byte {
 // currentEpoch starts a new one when the last is as long as ids are remembered, or has half their space.
 func (s *Partition) currentEpoch() *epoch {
 	l, running := s.ledger, s.store.ledger.Running
-	if n := len(l.Epochs); n == 0 || running-l.Epochs[n-1].First > s.rules.Remember || l.Epochs[n-1].Bytes > s.store.rememberBudget()/2 {
+	if n := len(l.Epochs); n == 0 || !s.rules.Batch && (running-l.Epochs[n-1].First > s.rules.Remember || l.Epochs[n-1].Bytes > s.store.rememberBudget()/2) {
 		l.Epochs = append(l.Epochs, epoch{Number: l.NextEpoch, First: running})
 		l.NextEpoch++
 	}
@@ -105,7 +105,7 @@ func (s *Partition) rememberedBytes() (n int64) {
 
 // stale reports whether the oldest epoch should be forgotten, and whether that is for want of space.
 func (s *Partition) stale() (stale, early bool) {
-	if len(s.ledger.Epochs) == 0 {
+	if len(s.ledger.Epochs) == 0 || s.rules.Batch {
 		return false, false
 	}
 	oldest, crowded := &s.ledger.Epochs[0], s.rememberedBytes() > s.store.rememberBudget()
@@ -124,8 +124,8 @@ func (s *Partition) forgetOldest(w *pebble.Batch) {
 	s.ledger.Epochs = s.ledger.Epochs[1:]
 }
 
-// Forget drops every remembered id, as is right when their table is gone, and saves notes in the same commit.
-func (s *Partition) Forget(notes map[string][]byte) error {
+// ClearDedupeIndex drops every remembered id, as is right when their table is gone, and saves notes in the same commit.
+func (s *Partition) ClearDedupeIndex(notes map[string][]byte) error {
 	return s.store.change(func(w *pebble.Batch) error {
 		for len(s.ledger.Epochs) > 0 {
 			s.forgetOldest(w)
@@ -193,7 +193,7 @@ func (m *memory) prefix(epoch int) []byte {
 // unexpired gives what follows a value's running time, or nil if that is too long ago.
 func (m *memory) unexpired(value []byte) []byte {
 	written, n := binary.Uvarint(value)
-	if time.Duration(written) < m.oldest {
+	if !m.shelf.rules.Batch && time.Duration(written) < m.oldest {
 		return nil
 	}
 	return value[n:]

@@ -108,15 +108,15 @@ func TestIDsAreForgottenEarlyForSpace(t *testing.T) {
 func TestForgetClearsOneShelf(t *testing.T) {
 	h := newHarness(t, testOptions(), defaultRules())
 	arrive := func() {
-		h.check(h.Add(h.now, Arrivals{Events: []Event{event(0, "a:1")}, Letters: []DeadLetter{{ID: 1, Row: []byte("letter")}}}))
+		h.check(h.Add(h.now, Arrivals{Events: []Event{event(0, "a:1")}, DeadLetters: []DeadLetter{{ID: 1, Row: []byte("letter")}}}))
 	}
 	arrive()
 	h.same(append(h.flush(), h.letters()...), "a:1", "letter")
-	h.check(h.Rows.Forget(map[string][]byte{"table": []byte("second")}))
+	h.check(h.Rows.ClearDedupeIndex(map[string][]byte{"table": []byte("second")}))
 	h.restart()
 	arrive()
 	h.same(append(h.flush(), h.letters()...), "a:1")
-	if note, err := h.Note("table"); string(note) != "second" {
+	if note, err := h.Metadata("table"); string(note) != "second" {
 		t.Errorf("the note is %q, %v", note, err)
 	}
 }
@@ -127,7 +127,7 @@ func TestARedeliveredFloodOfLettersIsWrittenOnce(t *testing.T) {
 		arrive := func(from, to uint64) int {
 			var in Arrivals
 			for id := from; id < to; id++ {
-				in.Letters = append(in.Letters, DeadLetter{ID: id, Group: id / perGroup, Row: []byte("letter")})
+				in.DeadLetters = append(in.DeadLetters, DeadLetter{ID: id, Group: id / perGroup, Row: []byte("letter")})
 			}
 			h.check(h.Add(h.now, in))
 			return len(h.letters())

@@ -12,19 +12,22 @@ type Rules struct {
 	MaxBytes, MaxEvents int
 	Remember            time.Duration
 	DayEnd              func(day int32) time.Time
+	// Batch is for input that has no time of arrival, such as files. Windows then close only by size, by a flush or
+	// for want of space, and ids are remembered for good, outside the budget. The durations are ignored.
+	Batch bool
 }
 
 // letterRules make each dead letter a row of its own, due at once.
 func letterRules(rows Rules) Rules {
-	return Rules{MaxBytes: 1, MaxEvents: 1, Remember: rows.Remember, DayEnd: rows.DayEnd}
+	return Rules{MaxBytes: 1, MaxEvents: 1, Remember: rows.Remember, DayEnd: rows.DayEnd, Batch: rows.Batch}
 }
 
-// Moment is what closing windows needs to know of the world.
-type Moment struct {
+// Watermark is what closing windows needs to know of the world.
+type Watermark struct {
 	Now time.Time
-	// ReadUpTo is the publish time of the messages being read. Grace and Idle wait for it, so that
+	// Published is the publish time of the messages being read. Grace and Idle wait for it, so that
 	// a backlog closes no window that the messages behind it would have kept open.
-	ReadUpTo time.Time
+	Published time.Time
 	// Quiet is how long the subscription has had no message to give. That long, nothing is behind.
 	Quiet time.Duration
 	// Flush closes every window.
@@ -64,17 +67,20 @@ func (r *Rules) lengths() [atOnce]time.Duration {
 func (r Rules) Shortest() time.Duration { return min(r.Grace, r.MaxAge, cmp.Or(r.Idle, r.MaxAge)) }
 
 // cutoffs gives, for each queue, the latest time that is due.
-func (r *Rules) cutoffs(m Moment) times {
+func (r *Rules) cutoffs(m Watermark) times {
 	cutoffs := times{closed, closed, closed, always}
 	if m.Flush {
 		cutoffs[byAge] = always
 		return cutoffs
 	}
+	if r.Batch {
+		return cutoffs
+	}
 	for q, length := range r.lengths() {
 		switch horizon := m.Now; {
 		case queue(q) == byIdle && length == 0:
-		case queue(q) != byAge && m.Quiet < length && m.ReadUpTo.Before(horizon):
-			horizon = m.ReadUpTo
+		case queue(q) != byAge && m.Quiet < length && m.Published.Before(horizon):
+			horizon = m.Published
 			fallthrough
 		default:
 			cutoffs[q] = horizon.UnixMicro() - length.Microseconds()
@@ -97,7 +103,7 @@ func (t times) within(cutoffs times) bool {
 func (r *Rules) closing(t times) int64 {
 	soonest := int64(never)
 	for q, length := range r.lengths() {
-		if t[q] != never && (queue(q) != byIdle || length > 0) {
+		if !r.Batch && t[q] != never && (queue(q) != byIdle || length > 0) {
 			soonest = min(soonest, t[q]+length.Microseconds())
 		}
 	}

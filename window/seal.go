@@ -1,14 +1,17 @@
 package window
 
 import (
+	"cmp"
+	"math"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
 
 // Seal closes windows that are due, and durably freezes their events as a batch for a position.
-// The lane must have no other batch. It returns nil if the windows it looked at were not due; Due tells if more are.
-func (s *Partition) Seal(m Moment, at Position) (*Batch, error) {
+// It has at most maxRows rows, unless that is 0.
+// The writer must have no other batch. It returns nil if the windows it looked at were not due; Due tells if more are.
+func (s *Partition) Seal(m Watermark, at Position, maxRows int) (*Batch, error) {
 	b := &Batch{Position: at}
 	// Seals queue apart from the store's lock. Confirms, which free memory, then go between any two of them.
 	s.sealers.Add(1)
@@ -21,7 +24,8 @@ func (s *Partition) Seal(m Moment, at Position) (*Batch, error) {
 			}
 		}
 		b.seq, b.since = s.store.ledger.Seq, s.sweep.since
-		if err := s.fill(w, b); err != nil {
+		b.written = max(m.Now.UnixMicro(), s.ledger.Written+1)
+		if err := s.fill(w, b, cmp.Or(maxRows, math.MaxInt)); err != nil {
 			return err
 		}
 		if b.Behind = len(s.sweep.windows) > 0; !b.Behind {
@@ -29,7 +33,7 @@ func (s *Partition) Seal(m Moment, at Position) (*Batch, error) {
 		}
 		if len(b.takes) > 0 {
 			s.store.scratch = b.appendManifest(s.store.scratch[:0])
-			set(w, s.batchKey(at.Lane), s.store.scratch)
+			set(w, s.batchKey(at.Writer), s.store.scratch)
 			s.hold(b)
 		}
 		return nil
@@ -51,6 +55,9 @@ func (s *Partition) Seal(m Moment, at Position) (*Batch, error) {
 // hold makes later events of the batch's windows a new generation, with a key and a ticket of its own.
 func (s *Partition) hold(b *Batch) {
 	s.unconfirmed[b] = struct{}{}
+	for _, row := range b.Rows {
+		s.ledger.Written = max(s.ledger.Written, row.Written)
+	}
 	for i := range b.takes {
 		t := &b.takes[i]
 		s.sealed[t.window] = t
@@ -61,7 +68,7 @@ func (s *Partition) hold(b *Batch) {
 }
 
 // fill goes on with the sweep until the batch is full, or it has held the lock for long enough.
-func (s *Partition) fill(w *pebble.Batch, b *Batch) error {
+func (s *Partition) fill(w *pebble.Batch, b *Batch, maxRows int) error {
 	const maxLooks = 1 << 14
 	r, err := s.newReader(b.arena, s.sweep.dense)
 	if err != nil {
@@ -69,7 +76,7 @@ func (s *Partition) fill(w *pebble.Batch, b *Batch) error {
 	}
 	defer r.close()
 	afterWholeTake := false
-	for looks := 0; len(s.sweep.windows) > 0 && b.Size < s.batchBytes && len(b.Rows) < s.maxRows && looks < maxLooks; looks++ {
+	for looks := 0; len(s.sweep.windows) > 0 && b.Size < s.batchBytes && len(b.Rows) < maxRows && looks < maxLooks; looks++ {
 		id := s.sweep.windows[0]
 		s.sweep.windows = s.sweep.windows[1:]
 		if earlier := s.sealed[id]; earlier != nil {
@@ -84,7 +91,7 @@ func (s *Partition) fill(w *pebble.Batch, b *Batch) error {
 			continue
 		}
 		mark := *b.arena
-		t, err := s.look(w, r, s.maxRows-len(b.Rows))
+		t, err := s.look(w, r, maxRows-len(b.Rows))
 		if err != nil {
 			return err
 		}
@@ -107,10 +114,10 @@ func (s *Partition) look(w *pebble.Batch, r *reader, maxRows int) (take, error) 
 	const maxEntries, maxExcess = 1 << 18, 3
 
 	id, start := r.window, len(r.arena.entries)
-	suspected := s.suspects[id]
+	cuts := s.cuts[id]
 	want := max(s.rules.MaxBytes, s.batchBytes)
 	first, last := int64(never), int64(closed)
-	due := func() bool { return suspected > 0 || s.rules.times(id.day(), first, last).within(s.sweep.cutoffs) }
+	due := func() bool { return s.rules.times(id.day(), first, last).within(s.sweep.cutoffs) }
 
 	if err := r.memory.recall(id, time.Duration(s.sweep.began-r.arrival())*time.Microsecond); err != nil {
 		return take{}, err
@@ -124,7 +131,7 @@ func (s *Partition) look(w *pebble.Batch, r *reader, maxRows int) (take, error) 
 			if read += len(e.body); len(e.body) > 0 {
 				first, last = min(first, e.arrival), max(last, e.arrival)
 			}
-			if len(r.arena.entries)-start != glance || s.sweep.urgent[id] || suspected > 0 || first <= s.sweep.cutoffs[byAge] {
+			if len(r.arena.entries)-start != glance || s.sweep.urgent[id] || len(cuts) > 0 || first <= s.sweep.cutoffs[byAge] {
 				continue
 			}
 			newest, err := r.lastArrival()
@@ -138,13 +145,19 @@ func (s *Partition) look(w *pebble.Batch, r *reader, maxRows int) (take, error) 
 
 	entries := r.arena.entries[start:]
 	t := take{window: id, key: entries[0].key, busy: r.memory.busy(int(distinct.events))}
-	n, whole := s.cutRows(t.key, entries, maxRows, (suspected+1)/2)
+	n, whole := s.cutRows(t.key, entries, maxRows, cuts)
 	switch {
 	case whole && !more && (read == 0 || due()), n == 0 && more:
 		n = len(entries)
 	case n == 0:
 		s.postpone(w, id, first, last)
 		s.know(id, distinct)
+	}
+	for i := range entries[:n] {
+		delete(cuts, entries[i].seq)
+	}
+	if n > 0 && len(cuts) == 0 {
+		delete(s.cuts, id)
 	}
 	t.entries, t.partial = entries[:n], more || n < len(entries)
 	return t, nil
@@ -156,15 +169,15 @@ func (s *Partition) postpone(w *pebble.Batch, id windowID, first, last int64) {
 }
 
 // cutRows marks where each row starts. It returns how many entries make up full rows, and whether the rest
-// may go with them. A positive quota is the most events to take.
-func (s *Partition) cutRows(key []byte, entries []entry, maxRows, quota int) (full int, whole bool) {
+// may go with them.
+func (s *Partition) cutRows(key []byte, entries []entry, maxRows int, cuts map[uint64]bool) (full int, whole bool) {
 	var rows, rowBytes, rowEvents, size int
 	for i := range entries {
 		e := &entries[i]
 		if !e.verdict.written() {
 			continue
 		}
-		if rowEvents > 0 && rowBytes+len(e.body) > s.rules.MaxBytes {
+		if rowEvents > 0 && (rowBytes+len(e.body) > s.rules.MaxBytes || cuts[e.seq]) {
 			full, rowEvents = i, 0
 		}
 		if rowEvents == 0 {
@@ -175,9 +188,6 @@ func (s *Partition) cutRows(key []byte, entries []entry, maxRows, quota int) (fu
 			rows, size = rows+1, size+len(key)
 		}
 		rowEvents, rowBytes, size = rowEvents+1, rowBytes+len(e.body), size+len(e.body)
-		if quota--; quota == 0 {
-			return i + 1, false
-		}
 		if rowEvents == s.rules.MaxEvents || rowBytes >= s.rules.MaxBytes {
 			full, rowEvents = i+1, 0
 		}

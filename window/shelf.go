@@ -21,7 +21,7 @@ type Partition struct {
 	ledger     *shelfLedger
 	batchBytes int
 	rules      Rules
-	codec      Codec
+	codec      Comparer
 
 	open       map[windowID]tally
 	overflowed bool             // open does not list every window
@@ -35,9 +35,8 @@ type Partition struct {
 
 	sealed      map[windowID]*take // the windows in sealed batches; each is in at most one
 	unconfirmed map[*Batch]struct{}
-	saved       []*Batch         // found at Open
-	suspects    map[windowID]int // how many of a window's first events include one that was rejected
-	maxRows     int              // in a batch; rejections lower it
+	saved       []*Batch                     // found at Open
+	cuts        map[windowID]map[uint64]bool // the entries that must start a row when they are next sealed
 }
 
 func newPartition(store *Store, index byte, batchBytes int) *Partition {
@@ -45,8 +44,8 @@ func newPartition(store *Store, index byte, batchBytes int) *Partition {
 		batchBytes = defaultBatchBytes
 	}
 	return &Partition{
-		store: store, index: index, ledger: &store.ledger.Shelves[index], batchBytes: batchBytes, maxRows: batchBytes,
-		open: map[windowID]tally{}, lastAdded: map[int32]uint64{}, sealed: map[windowID]*take{}, suspects: map[windowID]int{},
+		store: store, index: index, ledger: &store.ledger.Shelves[index], batchBytes: batchBytes,
+		open: map[windowID]tally{}, lastAdded: map[int32]uint64{}, sealed: map[windowID]*take{}, cuts: map[windowID]map[uint64]bool{},
 		unconfirmed: map[*Batch]struct{}{},
 	}
 }
@@ -82,7 +81,7 @@ func (s *Partition) know(id windowID, size tally) {
 	s.open[id] = size
 }
 
-func (s *Partition) configure(w *pebble.Batch, rules Rules, codec Codec) {
+func (s *Partition) configure(w *pebble.Batch, rules Rules, codec Comparer) {
 	s.rules, s.codec = rules, codec
 	if s.sweep.active() {
 		s.sweep.cutoffs = times{closed, closed, closed, always} // they came from the old rules

@@ -30,6 +30,8 @@ type Stats struct {
 	wanted int64
 	bodies int64 // the other part
 
+	exempt int64 // remembered ids that do not count against the budget
+
 	sweeping bool
 }
 
@@ -43,16 +45,19 @@ func (s *Store) Stats() Stats {
 	stats := *s.stats.Load()
 	outside := s.disk.outside.Load()
 	stats.Bytes, stats.Live = max(stats.Live, s.disk.size.Load()+stats.bodies)+outside, stats.Live+outside
-	stats.Budget, stats.DiskLow = s.disk.budget.Load(), s.disk.low.Load() || s.disk.waiting.Load() > 0
+	stats.Budget, stats.DiskLow = s.disk.budget.Load()+stats.exempt, s.disk.low.Load() || s.disk.waiting.Load() > 0
 	return stats
 }
 
 func (s *Store) publish() {
 	stats := &Stats{Totals: s.ledger.Totals, OpenWindows: s.Rows.openWindows()}
-	stats.Live = s.ledger.HeldBytes + s.Rows.rememberedBytes() + s.Letters.rememberedBytes()
+	stats.Live = s.ledger.HeldBytes + s.Rows.rememberedBytes() + s.DeadLetters.rememberedBytes()
 	stats.bodies, stats.sweeping = s.bodies.size(), s.Rows.sweep.active()
+	if s.Rows.rules.Batch {
+		stats.exempt = int64(float64(stats.Live-s.ledger.HeldBytes) / crowdedShare * 2)
+	}
 	stats.wanted = max(stats.inPebble(), s.Rows.sweep.live)
-	if next := min(s.Rows.nextClose(), s.Letters.nextClose()); next != never && stats.Held > 0 {
+	if next := min(s.Rows.nextClose(), s.DeadLetters.nextClose()); next != never && stats.Held > 0 {
 		stats.NextClose = time.UnixMicro(next)
 	}
 	s.stats.Store(stats)
@@ -93,19 +98,19 @@ func (s *Store) crowded() bool {
 	return stats.DiskLow || float64(stats.Live) > share*float64(stats.Budget)
 }
 
-// Age counts running time, and forgets the ids that have been remembered for long enough.
+// Advance counts running time, and forgets the ids that have been remembered for long enough.
 // It reports whether it had to forget some early, for want of space.
-func (s *Store) Age(elapsed time.Duration) (forgotEarly bool, err error) {
+func (s *Store) Advance(elapsed time.Duration) (forgotEarly bool, err error) {
 	s.mu.Lock()
 	s.ledger.Running += elapsed
 	rows, _ := s.Rows.stale()
-	letters, _ := s.Letters.stale()
+	letters, _ := s.DeadLetters.stale()
 	s.mu.Unlock()
 	if !rows && !letters {
 		return false, nil
 	}
 	err = s.change(func(w *pebble.Batch) error {
-		for _, shelf := range []*Partition{s.Rows, s.Letters} {
+		for _, shelf := range []*Partition{s.Rows, s.DeadLetters} {
 			for stale, early := shelf.stale(); stale; stale, early = shelf.stale() {
 				shelf.forgetOldest(w)
 				forgotEarly = forgotEarly || early
@@ -126,7 +131,7 @@ func (s *Store) measure() int64 {
 		size += memTables
 	}
 	d.size.Store(int64(size))
-	if usage, err := d.fs.GetDiskUsage(d.dir); d.dir != "" && err == nil {
+	if usage, err := d.fs.GetDiskUsage(d.dir); d.lock != nil && err == nil {
 		// Room to flush, and to compact whatever is there.
 		d.low.Store(int64(usage.AvailBytes) < 4*d.memTable+min(tables, 1<<30))
 	}

@@ -26,7 +26,7 @@ import (
 
 // Store is one pipeline's events and dead letters.
 type Store struct {
-	Rows, Letters *Partition
+	Rows, DeadLetters *Partition
 
 	disk        *disk
 	distinct    bool
@@ -40,14 +40,13 @@ type Store struct {
 	unmeasured int64 // bytes committed
 }
 
-// Codec is what the store needs to know of events. The store calls it from one goroutine at a time.
-type Codec interface {
-	// Fingerprint sums up an event's values.
+// Comparer tells a redelivered event from another event that reuses its id.
+// The store calls it from one goroutine at a time.
+type Comparer interface {
+	// Fingerprint hashes an event's values.
 	Fingerprint(body []byte) uint64
-	// Repeats reports whether an event has the values of an earlier one under the same id.
+	// Repeats reports whether an event has the values of the earlier one with this fingerprint.
 	Repeats(body []byte, earlier uint64) bool
-	// Bury makes dead letters of an event that BigQuery rejected for a reason, or, with none, that reused an id.
-	Bury(now time.Time, key, body []byte, rejection string) []DeadLetter
 }
 
 // Totals account for every event since the store was made: Received is the sum of the five after it.
@@ -64,6 +63,7 @@ type Totals struct {
 // ledger is saved with every commit.
 type ledger struct {
 	Totals
+	Format    int            `json:"format"`
 	HeldBytes int64          `json:"held_bytes"`
 	Seq       uint64         `json:"seq"`
 	Running   time.Duration  `json:"running"`
@@ -73,6 +73,7 @@ type ledger struct {
 type shelfLedger struct {
 	Keys      int64   `json:"keys"` // entries that carry one
 	Latest    int64   `json:"latest_arrival"`
+	Written   int64   `json:"written"` // the latest Row.Written
 	MaxBytes  int     `json:"max_bytes"`
 	MaxEvents int     `json:"max_events"`
 	Epochs    []epoch `json:"epochs"`
@@ -90,7 +91,7 @@ func Open(options Options) (*Store, error) {
 	if s.InMemory() {
 		s.bodies = &bodies{}
 	}
-	s.Rows, s.Letters = newPartition(s, 0, options.BatchBytes), newPartition(s, 1, options.BatchBytes)
+	s.Rows, s.DeadLetters = newPartition(s, 0, options.BatchBytes), newPartition(s, 1, options.BatchBytes)
 	if err := s.load(); err != nil {
 		return nil, errors.Join(&CorruptError{options.Dir, err}, disk.close())
 	}
@@ -105,7 +106,7 @@ func (s *Store) load() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.Rows.load(), s.Letters.load()); err != nil {
+	if err := errors.Join(s.Rows.load(), s.DeadLetters.load()); err != nil {
 		return err
 	}
 	s.publish()
@@ -114,10 +115,21 @@ func (s *Store) load() error {
 }
 
 // Configure sets the rules and the codec, for open windows too, and durably saves notes with them.
-func (s *Store) Configure(rules Rules, codec Codec, notes map[string][]byte) error {
+func (s *Store) Configure(rules Rules, codec Comparer, notes map[string][]byte) error {
+	if err := s.disk.markFormat(); err != nil {
+		return err
+	}
 	err := s.change(func(w *pebble.Batch) error {
+		if s.ledger.Format < Format {
+			s.ledger.Format = Format
+			for _, p := range []*Partition{s.Rows, s.DeadLetters} {
+				for b := range p.unconfirmed {
+					set(w, p.batchKey(b.Writer), b.appendManifest(nil))
+				}
+			}
+		}
 		s.Rows.configure(w, rules, codec)
-		s.Letters.configure(w, letterRules(rules), letterCodec{})
+		s.DeadLetters.configure(w, letterRules(rules), letterCodec{})
 		setNotes(w, notes)
 		return nil
 	})
@@ -125,13 +137,13 @@ func (s *Store) Configure(rules Rules, codec Codec, notes map[string][]byte) err
 }
 
 // letterCodec takes all letters of one message and position for the same.
-type letterCodec struct{ Codec }
+type letterCodec struct{}
 
 func (letterCodec) Fingerprint([]byte) uint64   { return 0 }
 func (letterCodec) Repeats([]byte, uint64) bool { return true }
 
-// Note returns what was saved under a name, or nil.
-func (s *Store) Note(name string) ([]byte, error) { return s.get(noteKey(name)) }
+// Metadata returns what was saved under a name, or nil.
+func (s *Store) Metadata(name string) ([]byte, error) { return s.get(noteKey(name)) }
 
 func setNotes(w *pebble.Batch, notes map[string][]byte) {
 	for name, text := range notes {
@@ -187,7 +199,7 @@ func removeRange(w *pebble.Batch, from, end []byte) { _ = w.DeleteRange(from, en
 func (s *Store) Sync() error { return s.disk.sync() }
 
 // InMemory reports whether the store ends with the process.
-func (s *Store) InMemory() bool { return s.disk.dir == "" }
+func (s *Store) InMemory() bool { return s.disk.inMemory() }
 
 func (s *Store) nextSeq() uint64 {
 	s.ledger.Seq++

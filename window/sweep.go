@@ -49,7 +49,7 @@ func (s *Partition) rest(windows int) time.Duration {
 const clockSlack = time.Minute
 
 // cutoffs also gives the most windows that the sweep should take.
-func (s *Partition) cutoffs(m Moment) (_ times, maxWindows int) {
+func (s *Partition) cutoffs(m Watermark) (_ times, maxWindows int) {
 	m.Flush = m.Flush || s.clockWentBack(m)
 	cutoffs := s.rules.cutoffs(m)
 	if now := m.Now.UnixMicro(); !m.Flush && s == s.store.Rows && s.rested.from <= now && now < s.rested.until {
@@ -66,12 +66,12 @@ func (s *Partition) noteArrival(arrival int64) {
 	s.ledger.Latest, s.sweep.latest = max(s.ledger.Latest, arrival), max(s.sweep.latest, arrival)
 }
 
-func (s *Partition) clockWentBack(m Moment) bool {
-	return s.ledger.Latest > m.Now.Add(clockSlack).UnixMicro()
+func (s *Partition) clockWentBack(m Watermark) bool {
+	return !s.rules.Batch && s.ledger.Latest > m.Now.Add(clockSlack).UnixMicro()
 }
 
 // Due reports whether Seal has anything to look at, and memory for another batch. It reads nothing from the disk.
-func (s *Partition) Due(m Moment) bool {
+func (s *Partition) Due(m Watermark) bool {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
 	inFlight := 0
@@ -85,7 +85,7 @@ func (s *Partition) Due(m Moment) bool {
 	return s.sweep.active() || s.next.within(cutoffs)
 }
 
-func (s *Partition) beginSweep(m Moment) error {
+func (s *Partition) beginSweep(m Watermark) error {
 	cutoffs, maxWindows := s.cutoffs(m)
 	w := sweep{cutoffs: cutoffs, tickets: map[ticket]struct{}{}, urgent: map[windowID]bool{}, began: m.Now.UnixMicro()}
 	w.since, w.latest, w.live = w.began, w.began, s.store.stats.Load().inPebble()

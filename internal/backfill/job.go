@@ -101,7 +101,7 @@ func (w *route) open(r *run, name string, batchBytes int) (err error) {
 	if w.store, err = window.Open(options); err != nil {
 		return err
 	}
-	saved, err := w.store.Note(checkpointNote)
+	saved, err := w.store.Metadata(checkpointNote)
 	if saved != nil {
 		err = json.Unmarshal(saved, &w.checkpoint)
 	}
@@ -200,7 +200,7 @@ func (w *route) commit(t terms) error {
 	if err != nil {
 		return err
 	}
-	w.arrivals.Notes = map[string][]byte{checkpointNote: saved}
+	w.arrivals.Metadata = map[string][]byte{checkpointNote: saved}
 	err = w.store.Add(time.Now(), w.arrivals)
 	w.arrivals = window.Arrivals{Events: w.arrivals.Events[:0]}
 	return err

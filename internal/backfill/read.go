@@ -93,7 +93,7 @@ func (j *job) take(in *input, encoder *feed.Encoder, bad *badRecords) bool {
 	if w := &j.streams; in.count >= w.Records {
 		w.arrivals.Skipped += encoder.Skipped - skipped
 		for _, l := range letters {
-			w.arrivals.Letters = append(w.arrivals.Letters, window.DeadLetter{ID: l.ID, Group: l.Group, Row: l.Row})
+			w.arrivals.DeadLetters = append(w.arrivals.DeadLetters, window.DeadLetter{ID: l.ID, Group: l.Group, Row: l.Row})
 		}
 		bad.add(in.record, letters)
 	}

@@ -118,12 +118,12 @@ func (j *job) endReading(ctx context.Context, in *input) (*history, error) {
 	if err != nil {
 		return nil, err
 	}
-	return receipt, errors.Join(j.streams.store.Add(time.Now(), window.Arrivals{Notes: map[string][]byte{receiptNote: text}}), j.sync())
+	return receipt, errors.Join(j.streams.store.Add(time.Now(), window.Arrivals{Metadata: map[string][]byte{receiptNote: text}}), j.sync())
 }
 
 // receipt gives what endReading saved, or nil.
 func (j *job) receipt() (receipt *history, err error) {
-	text, err := j.streams.store.Note(receiptNote)
+	text, err := j.streams.store.Metadata(receiptNote)
 	if text != nil {
 		err = json.Unmarshal(text, &receipt)
 	}

@@ -92,7 +92,7 @@ func (s *shop) receive(p *spec.Pipeline, texts ...string) {
 		arrivals.Events = append(arrivals.Events, feed.Event(&e))
 	}
 	for _, l := range batch.Letters {
-		arrivals.Letters = append(arrivals.Letters, window.DeadLetter{ID: l.ID, Row: l.Row})
+		arrivals.DeadLetters = append(arrivals.DeadLetters, window.DeadLetter{ID: l.ID, Row: l.Row})
 	}
 	s.must(store.Add(time.Now(), arrivals))
 	unit.Start(func(err error) { s.Error(err) })

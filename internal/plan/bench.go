@@ -50,7 +50,7 @@ func openBench(dir string, layout *proto.Layout, w spec.Window, distinct bool) (
 func (b *bench) close() error { return errors.Join(b.store.Close(), os.RemoveAll(b.dir)) }
 
 // write closes and counts all that is due.
-func (b *bench) write(ctx context.Context, m window.Moment) error {
+func (b *bench) write(ctx context.Context, m window.Watermark) error {
 	stats := b.store.Stats()
 	if b.peak = max(b.peak, stats.Live); stats.DiskLow {
 		return errors.New("the disk is nearly full; set TMPDIR to a directory with more room, or give a smaller sample")
@@ -58,18 +58,19 @@ func (b *bench) write(ctx context.Context, m window.Moment) error {
 	if b.store.InMemory() && stats.Live > maxInMemory {
 		return errOutgrown
 	}
-	for _, shelf := range [...]*window.Partition{b.store.Rows, b.store.Letters} {
+	for _, shelf := range [...]*window.Partition{b.store.Rows, b.store.DeadLetters} {
 		for ctx.Err() == nil && shelf.Due(m) {
-			batch, err := shelf.Seal(m, window.Position{})
+			batch, err := shelf.Seal(m, window.Position{}, 0)
 			if batch == nil && err == nil {
 				continue
 			} else if err != nil {
 				return err
 			}
+			settler := ingest.Settler{Folder: b.folder, Now: m.Now}
 			if unfit := b.count(m.Now, batch, shelf); unfit != nil {
-				_, err = shelf.Reject(m.Now, batch, unfit)
+				_, err = shelf.Reject(m.Now, batch, settler.Rejection(batch, unfit))
 			} else {
-				_, err = shelf.Confirm(m.Now, batch)
+				_, err = shelf.Confirm(m.Now, batch, settler.Conflicts(batch))
 			}
 			if err != nil {
 				return err

@@ -89,7 +89,7 @@ func (r *replay) advance(ctx context.Context, to time.Time) error {
 	}
 	r.arrivals, r.bytes = r.arrivals[:0], r.bytes[:0]
 	for {
-		if err := r.write(ctx, window.Moment{Now: r.now, ReadUpTo: r.now}); err != nil || r.now.Equal(to) {
+		if err := r.write(ctx, window.Watermark{Now: r.now, Published: r.now}); err != nil || r.now.Equal(to) {
 			return err
 		}
 		next := r.store.Stats().NextClose
@@ -100,7 +100,7 @@ func (r *replay) advance(ctx context.Context, to time.Time) error {
 			next = to
 		}
 		// A longer gap forgets no more, and gaps of centuries would overflow.
-		if _, err := r.store.Age(min(next.Sub(r.now), r.remember+time.Second)); err != nil {
+		if _, err := r.store.Advance(min(next.Sub(r.now), r.remember+time.Second)); err != nil {
 			return err
 		}
 		r.now = next

@@ -109,7 +109,7 @@ func (r *Report) read(ctx context.Context, reader *files.Reader, sorted *sorter,
 			}
 		}
 	}
-	if err := errors.Join(sorted.flush(), backlog.write(ctx, window.Moment{Now: o.Now, Flush: true})); err != nil {
+	if err := errors.Join(sorted.flush(), backlog.write(ctx, window.Watermark{Now: o.Now, Flush: true})); err != nil {
 		return 0, err
 	}
 	r.Backlog, s.Days = backlog.outcome(), len(days)
