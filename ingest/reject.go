@@ -33,9 +33,13 @@ func (s *Settler) Conflicts(b *window.Batch) (letters [][]window.DeadLetter) {
 
 // Rejection halves each row that has a reason, or makes a dead letter of it if it has one event.
 func (s *Settler) Rejection(b *window.Batch, reasons map[int]string) (r window.Rejection) {
+	faulty := map[string]bool{}
+	for i := range reasons {
+		faulty[string(b.Rows[i].Key)] = true
+	}
 	for i, row := range b.Rows {
 		reason, atFault := reasons[i]
-		if i > 0 && string(b.Rows[i-1].Key) == string(row.Key) {
+		if i > 0 && faulty[string(row.Key)] && string(b.Rows[i-1].Key) == string(row.Key) {
 			r.Cuts = append(r.Cuts, window.EventIndex{Row: i})
 		}
 		if atFault && len(row.Events) > 1 {

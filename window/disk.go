@@ -2,6 +2,7 @@ package window
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,8 +21,8 @@ type Options struct {
 	Dir string // "" keeps it in memory
 	// FS replaces the operating system's file system.
 	FS vfs.FS
-	// Backend, if set, keeps the store in place of a directory. Dir then only names it in errors.
-	Backend Backend
+	// Remote, if set, replaces FS.
+	Remote Remote
 	// Budget is the space that it may take.
 	Budget int64
 	// Memory is what its buffers may take, about.
@@ -43,7 +44,7 @@ type disk struct {
 	batch     *pebble.Batch // every commit uses its memory
 	lock      *pebble.Lock
 	fs        vfs.FS
-	backend   Backend
+	remote    Remote
 	dir       string
 	memTable  int64
 	compactor compactor
@@ -60,7 +61,7 @@ type disk struct {
 }
 
 func openDisk(o Options) (_ *disk, err error) {
-	d := &disk{dir: o.Dir, backend: o.Backend, fs: cmp.Or(o.FS, vfs.Default), memTable: max(min(o.Memory/3, o.Budget/16, 32<<20), 256<<10)}
+	d := &disk{dir: o.Dir, remote: o.Remote, fs: cmp.Or(vfs.FS(o.Remote), o.FS, vfs.Default), memTable: max(min(o.Memory/3, o.Budget/16, 32<<20), 256<<10)}
 	if d.inMemory() { // its entries are small
 		d.memTable = min(d.memTable, 16<<20)
 	}
@@ -68,10 +69,6 @@ func openDisk(o Options) (_ *disk, err error) {
 	d.cache, d.unreserve = pebble.NewCache(2*d.memTable+max(o.Memory/6, 1<<20)), func() {}
 	defer d.cache.Unref() // the database has its own reference
 	options := d.pebbleOptions(o)
-	if o.Backend != nil {
-		d.db, err = o.Backend.Open(options)
-		return d, err
-	}
 	if d.inMemory() {
 		options.FS, options.DisableWAL = memoryFS{vfs.NewMem()}, true
 		d.db, err = pebble.Open("", options)
@@ -81,6 +78,9 @@ func openDisk(o Options) (_ *disk, err error) {
 		return nil, err
 	}
 	options.FS, options.Lock = patientFS{d.fs, &d.waiting}, d.lock
+	if d.remote != nil {
+		d.remote.Tune(options)
+	}
 	if d.db, err = pebble.Open(o.Dir, options); err != nil {
 		if _, system := errors.AsType[syscall.Errno](err); !system || errors.Is(err, fs.ErrNotExist) {
 			err = &CorruptError{o.Dir, err}
@@ -130,13 +130,17 @@ type quietLogger struct{ Logger }
 
 func (quietLogger) Infof(string, ...any) {}
 
-func (d *disk) inMemory() bool { return d.dir == "" && d.backend == nil }
+func (d *disk) inMemory() bool { return d.dir == "" }
 
-func (d *disk) sync() error {
+func (d *disk) sync(ctx context.Context, patience time.Duration) error {
 	if d.inMemory() {
 		return nil
 	}
-	if err := d.db.LogData(nil, pebble.Sync); err != nil {
+	err := d.db.LogData(nil, pebble.Sync)
+	if err == nil && d.remote != nil {
+		err = d.remote.Commit(ctx, patience)
+	}
+	if err != nil {
 		return d.fail(fmt.Errorf("syncing the state: %w", err))
 	}
 	return nil
@@ -175,9 +179,6 @@ func (d *disk) broken() error {
 func (d *disk) close() error {
 	d.unreserve()
 	err := d.db.Close()
-	if d.backend != nil {
-		return errors.Join(err, d.backend.Close())
-	}
 	if d.lock == nil {
 		return err
 	}

@@ -14,6 +14,7 @@ package window
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -196,7 +197,12 @@ func remove(w *pebble.Batch, key []byte)            { _ = w.Delete(key, nil) }
 func removeRange(w *pebble.Batch, from, end []byte) { _ = w.DeleteRange(from, end, nil) }
 
 // Sync returns once everything added so far would survive a power cut.
-func (s *Store) Sync() error { return s.disk.sync() }
+func (s *Store) Sync() error { return s.SyncWithin(context.Background(), 0) }
+
+// SyncWithin is Sync, but lets a Remote wait up to patience, or until ctx ends, for other writes to share its commit.
+func (s *Store) SyncWithin(ctx context.Context, patience time.Duration) error {
+	return s.disk.sync(ctx, patience)
+}
 
 // InMemory reports whether the store ends with the process.
 func (s *Store) InMemory() bool { return s.disk.inMemory() }
