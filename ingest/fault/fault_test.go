@@ -2,11 +2,13 @@ package fault
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"cloud.google.com/go/auth"
@@ -38,12 +40,14 @@ func TestClassify(t *testing.T) {
 		Quota:      {rpc(codes.ResourceExhausted), rest(429, ""), rest(403, "rateLimitExceeded"), rest(403, "quotaExceeded")},
 		NotVisible: {storage(codes.InvalidArgument, storagepb.StorageError_SCHEMA_MISMATCH_EXTRA_FIELDS)},
 		SignIn:     {rpc(codes.Unauthenticated), rest(401, "authError"), &url.Error{Op: "Get", Err: &auth.Error{Response: &http.Response{StatusCode: http.StatusBadRequest}}}},
-		Denied:     {rpc(codes.PermissionDenied), rest(403, "accessDenied")},
-		Missing:    {rpc(codes.NotFound), storage(codes.NotFound, storagepb.StorageError_STREAM_NOT_FOUND), rest(404, "notFound")},
+		Denied:     {rpc(codes.PermissionDenied), rest(403, "accessDenied"), &Partial{Err: rpc(codes.PermissionDenied)}},
+		Missing:    {rpc(codes.NotFound), storage(codes.NotFound, storagepb.StorageError_STREAM_NOT_FOUND), rest(404, "notFound"), As(Missing, rpc(codes.PermissionDenied))},
 		Invalid: {
 			rpc(codes.InvalidArgument), rpc(codes.FailedPrecondition), storage(codes.InvalidArgument, storagepb.StorageError_STREAM_FINALIZED),
 			rest(400, "invalid"), Mismatch("text"),
 		},
+		Unsupported: {rpc(codes.Unimplemented), rest(501, "")},
+		Refused:     {&Refusal{Reason: "text"}},
 		OffsetTaken: {storage(codes.AlreadyExists, storagepb.StorageError_OFFSET_ALREADY_EXISTS)},
 		OffsetAhead: {storage(codes.OutOfRange, storagepb.StorageError_OFFSET_OUT_OF_RANGE)},
 		BadRows:     {RowErrors{3: "text"}},
@@ -67,7 +71,7 @@ func TestClassify(t *testing.T) {
 
 func TestOnlyWhatWaitingCannotCureStopsAStart(t *testing.T) {
 	for _, kind := range Kinds {
-		atOnce := kind == Denied || kind == Missing || kind == Invalid
+		atOnce := kind == Denied || kind == Missing || kind == Unsupported || kind == Invalid
 		if kind.Stops(1) != atOnce || kind.Stops(1000) != (atOnce || kind == SignIn) {
 			t.Errorf("%s stops at once: %t; in the end: %t", kind, kind.Stops(1), kind.Stops(1000))
 		}
@@ -79,12 +83,38 @@ func TestBackoffGrowsWithJitterAndIsBounded(t *testing.T) {
 		seen := map[time.Duration]bool{}
 		for failures := 20; failures < 1<<30; failures *= 2 {
 			wait := kind.Backoff(failures)
-			if seen[wait] = true; wait <= kind.Backoff(2) || wait > 2*time.Minute {
+			seen[wait] = true
+			if wait <= kind.Backoff(2) || wait > 2*time.Minute {
 				t.Errorf("%s waits %s after %d failures", kind, wait, failures)
 			}
 		}
 		if len(seen) < 2 {
 			t.Errorf("%s has no jitter", kind)
 		}
+	}
+}
+
+func TestRetry(t *testing.T) {
+	outage, denied := status.Error(codes.Unavailable, ""), status.Error(codes.PermissionDenied, "")
+	for name, c := range map[string]struct {
+		answer   func(ctx context.Context, attempt int) error
+		attempts int
+		want     error
+	}{
+		"an outage that ends": {func(_ context.Context, attempt int) error { return map[bool]error{true: outage}[attempt < 4] }, 4, nil},
+		"one that lasts":      {func(context.Context, int) error { return outage }, maxAttempts, outage},
+		"a lasting failure":   {func(context.Context, int) error { return denied }, 1, denied},
+		"no answer":           {func(ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() }, maxAttempts, context.DeadlineExceeded},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			attempts := 0
+			err := Retry(t.Context(), func(ctx context.Context) error {
+				attempts++
+				return c.answer(ctx, attempts)
+			})
+			if attempts != c.attempts || !errors.Is(err, c.want) {
+				t.Errorf("%s: %d attempts ended with %v", name, attempts, err)
+			}
+		})
 	}
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	bq "google.golang.org/api/bigquery/v2"
@@ -16,86 +19,147 @@ import (
 	"nestd/proto"
 )
 
-// A view with this label is nestd's to replace. Anything else of a view's name is left alone.
-const ownerLabel, owner = "managed-by", "nestd"
+// Labels of nestd's views, beside sql.OwnerLabel.
+const (
+	// widthLabel is the number of columns in the config that the view was made from.
+	widthLabel = "nestd-columns"
+	// schemaLabel is a hash of the table's schema when the view was last written. BigQuery works out
+	// a view's own schema only then, so a new nested column needs an update even if the query is the same.
+	schemaLabel = "nestd-schema"
+)
 
-// widthLabel is the number of columns in the config that a view was made from.
-const widthLabel = "nestd-columns"
+// rollout is how long replicas on old and new configs may run side by side.
+const rollout = 30 * time.Minute
 
-// overlap is how long replicas on old and new configs may run side by side.
-const overlap = 30 * time.Minute
+// views keeps a table's views in step with the config and with the table.
+type views struct {
+	table       resource
+	firstLayout atomic.Pointer[proto.Layout] // any other layout comes from a reload
+}
 
-// UpdateViews makes the table's views what the layout says. The table must have been prepared.
-func (c *Client) UpdateViews(ctx context.Context, layout *proto.Layout) error {
-	table, err := c.get(ctx, c.name)
+func (v *views) update(ctx context.Context, layout *proto.Layout) error {
+	table, err := v.table.get(ctx)
 	if table == nil {
 		return err
 	}
-	if layout.Pipeline.Table != c.name {
+	if layout.Pipeline.Table != v.table.name {
 		return nil // the views would read the config's table, not this one
 	}
-	views, err := sql.Views(layout, table.Schema.Fields)
-	c.firstLayout.CompareAndSwap(nil, layout)
-	for _, view := range views {
-		err = errors.Join(err, c.updateView(ctx, view, table, width(layout.Row.Schema()), c.firstLayout.Load() != layout))
+	v.firstLayout.CompareAndSwap(nil, layout)
+	wanted, err := sql.Views(layout, table.Schema.Fields)
+	columns := countColumns(layout.Row.Schema())
+	for _, want := range wanted {
+		one := view{resource: resource{v.table.rest, want.Table}, want: want, table: table, columns: columns, reloaded: v.firstLayout.Load() != layout}
+		err = errors.Join(err, one.update(ctx))
 	}
 	return err
 }
 
-func width(columns []*bq.TableFieldSchema) int {
+// view is the work of bringing one view up to date.
+type view struct {
+	resource
+	want     sql.View
+	table    *bq.Table // that it reads
+	columns  int       // in the config
+	reloaded bool      // the config has changed since the start
+}
+
+func (v view) update(ctx context.Context) error {
+	have, err := v.get(ctx)
+	if err != nil {
+		return err
+	}
+	if have != nil && (have.Labels[sql.OwnerLabel] != sql.Owner || queryOf(have) == "") {
+		if queryOf(have) == v.want.Query {
+			return nil
+		}
+		return fault.Mismatch(fmt.Sprintf("%s exists and is not nestd's view, so it was left alone; rename or drop it", v.name))
+	}
+	written, err := v.write(ctx, have)
+	if hasStatus(err, http.StatusConflict) {
+		return nil // a replica was quicker
+	}
+	if err != nil {
+		return err
+	}
+	return v.clearExpiry(ctx, written)
+}
+
+// write creates, replaces or updates the view as needed, and returns it.
+func (v view) write(ctx context.Context, have *bq.Table) (*bq.Table, error) {
+	want := v.definition()
+	if have == nil {
+		return v.insert(ctx, want)
+	}
+	sameQuery := queryOf(have) == v.want.Query
+	switch {
+	case !sameQuery && !v.reloaded && v.widenedLately(have):
+		return nil, fault.Mismatch(fmt.Sprintf("%s was just made from a config with more columns, which another replica may be running; "+
+			"it is left so for up to %.0f minutes, or until this config is reloaded with a change", v.name, rollout.Minutes()))
+	case v.want.Materialized && (!sameQuery || have.CreationTime < v.table.CreationTime):
+		// Its query cannot be changed, and it stays bound to a table that was dropped. It holds no data of its own.
+		if err := v.delete(ctx); err != nil {
+			return nil, err
+		}
+		return v.insert(ctx, want)
+	case !v.want.Materialized && (!sameQuery || have.Labels[schemaLabel] != want.Labels[schemaLabel]):
+		return v.patch(ctx, want, "")
+	default:
+		return have, nil
+	}
+}
+
+// clearExpiry removes what the view inherited from its dataset. A materialized view's partitions follow its table's.
+func (v view) clearExpiry(ctx context.Context, have *bq.Table) error {
+	partitionMs := partitionExpiry(have)
+	if partitionMs != partitionExpiry(v.table) {
+		partitionMs = 0
+	}
+	if have.ExpirationTime == 0 && partitionMs == partitionExpiry(have) {
+		return nil
+	}
+	_, err := v.patch(ctx, resetExpiry(have, partitionMs), "")
+	return err
+}
+
+func (v view) definition() *bq.Table {
+	hash := fnv.New64a()
+	writeColumns(hash, v.table.Schema.Fields)
+	definition := &bq.Table{Description: v.want.Description, Labels: map[string]string{
+		sql.OwnerLabel: sql.Owner, widthLabel: strconv.Itoa(v.columns), schemaLabel: strconv.FormatUint(hash.Sum64(), 16),
+	}}
+	if !v.want.Materialized {
+		definition.View = &bq.ViewDefinition{Query: v.want.Query, ForceSendFields: []string{"UseLegacySql"}}
+		return definition
+	}
+	definition.MaterializedView = &bq.MaterializedViewDefinition{Query: v.want.Query}
+	if p := v.table.TimePartitioning; p != nil && strings.EqualFold(p.Field, v.want.Day) { // it can only follow its table
+		definition.TimePartitioning = &bq.TimePartitioning{Type: p.Type, Field: v.want.Day}
+	}
+	return definition
+}
+
+// widenedLately reports whether the view was written a short while ago from a config with more columns.
+func (v view) widenedLately(have *bq.Table) bool {
+	had, _ := strconv.Atoi(have.Labels[widthLabel])
+	changed := int64(have.LastModifiedTime)
+	return had > v.columns && changed >= v.table.CreationTime && time.Since(time.UnixMilli(changed)) < rollout
+}
+
+func countColumns(columns []*bq.TableFieldSchema) int {
 	n := len(columns)
 	for _, c := range columns {
-		n += width(c.Fields)
+		n += countColumns(c.Fields)
 	}
 	return n
 }
 
-// widenedLately reports whether a view of the table was made a short while ago from more columns than these.
-func widenedLately(view, table *bq.Table, columns int) bool {
-	had, _ := strconv.Atoi(view.Labels[widthLabel])
-	changed := int64(view.LastModifiedTime)
-	return had > columns && changed >= table.CreationTime && time.Since(time.UnixMilli(changed)) < overlap
-}
-
-func (c *Client) updateView(ctx context.Context, view sql.View, table *bq.Table, columns int, reloaded bool) error {
-	name := view.Table
-	want := &bq.Table{
-		TableReference: reference(name), Description: view.Description,
-		Labels: map[string]string{ownerLabel: owner, widthLabel: strconv.Itoa(columns)},
+func writeColumns(w io.Writer, columns []*bq.TableFieldSchema) {
+	for _, c := range columns {
+		fmt.Fprintf(w, "%q %s(", c.Name, typeName(c))
+		writeColumns(w, c.Fields)
+		fmt.Fprint(w, ")")
 	}
-	if view.Materialized {
-		want.MaterializedView = &bq.MaterializedViewDefinition{Query: view.Query}
-		if p := table.TimePartitioning; p != nil && strings.EqualFold(p.Field, view.Day) { // it can only follow its table
-			want.TimePartitioning = &bq.TimePartitioning{Type: p.Type, Field: view.Day}
-		}
-	} else {
-		want.View = &bq.ViewDefinition{Query: view.Query, ForceSendFields: []string{"UseLegacySql"}}
-	}
-	have, err := c.get(ctx, name)
-	switch {
-	case err != nil:
-		return err
-	case have == nil:
-	case queryOf(have) == view.Query:
-		return nil
-	case have.Labels[ownerLabel] != owner || queryOf(have) == "":
-		return fault.Mismatch(fmt.Sprintf("%s exists and is not nestd's view, so it was left alone; rename or drop it", name))
-	case !reloaded && widenedLately(have, table, columns):
-		return fault.Mismatch(fmt.Sprintf("%s was just made from a config with more columns, which another replica may be running; "+
-			"it is left so for up to %.0f minutes, or until this config is reloaded with a change", name, overlap.Minutes()))
-	case !view.Materialized:
-		_, err = c.REST.Tables.Patch(name.Project, name.Dataset, name.Name, want).Context(ctx).Do()
-		return explain(name, "update", err)
-	default: // a materialized view's query cannot be changed, and it holds nothing of its own
-		err = c.REST.Tables.Delete(name.Project, name.Dataset, name.Name).Context(ctx).Do()
-		if err != nil && !hasStatus(err, http.StatusNotFound) {
-			return explain(name, "replace", err)
-		}
-	}
-	if _, err = c.REST.Tables.Insert(name.Project, name.Dataset, want).Context(ctx).Do(); hasStatus(err, http.StatusConflict) {
-		return nil // a replica was quicker
-	}
-	return explain(name, "create", err)
 }
 
 func queryOf(table *bq.Table) string {

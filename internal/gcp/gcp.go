@@ -4,10 +4,12 @@ package gcp
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"os"
 	"strings"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	bq "google.golang.org/api/bigquery/v2"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
@@ -16,6 +18,7 @@ import (
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/metadata"
 )
 
 // gRPC's own pool takes, and clears, a whole MiB for any request over 32 KiB, as most acks are.
@@ -71,13 +74,13 @@ func grpcOptions(endpoint string) []option.ClientOption {
 // REST returns a client of BigQuery's tables and jobs.
 func (e Endpoints) REST(ctx context.Context) (*bq.Service, error) {
 	options := []option.ClientOption{option.WithTelemetryDisabled()}
-	if url := e.BigQuery; url != "" {
-		if !strings.Contains(url, "://") {
-			url = "http://" + url
+	if address := e.BigQuery; address != "" {
+		if !strings.Contains(address, "://") {
+			address = "http://" + address
 		}
 		const path = "/bigquery/v2"
-		url = strings.TrimSuffix(strings.TrimSuffix(url, "/"), path) + path + "/"
-		options = append(options, option.WithEndpoint(url), option.WithoutAuthentication())
+		address = strings.TrimSuffix(strings.TrimSuffix(address, "/"), path) + path + "/"
+		options = append(options, option.WithEndpoint(address), option.WithoutAuthentication())
 	}
 	service, err := bq.NewService(ctx, options...)
 	return service, SignInError(err)
@@ -90,4 +93,16 @@ func SignInError(err error) error {
 	}
 	return fmt.Errorf("cannot sign in to Google Cloud: %w; attach a service account, or run "+
 		"`gcloud auth application-default login`; `nestd dev` needs no account", err)
+}
+
+// WrongEndpoint is the fix for a call that the other side does not serve.
+const WrongEndpoint = "the endpoint does not serve this call, so check the emulator variables and any proxy"
+
+// NoRetry turns off a generated client's own retries, so that the caller decides what is safe and can report failures.
+var NoRetry = gax.WithRetry(func() gax.Retryer { return nil })
+
+// Route adds the header by which Google's front end sends a streaming call to its resource's region.
+// The generated clients add it only to unary calls.
+func Route(ctx context.Context, field, resource string) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, "x-goog-request-params", field+"="+url.QueryEscape(resource))
 }

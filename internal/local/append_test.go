@@ -150,7 +150,7 @@ func TestNewColumnsAndTablesLag(t *testing.T) {
 	check(b.table.Delete(t.Context()))
 	hasCode(t, "a missing table", create(), codes.PermissionDenied)
 	check(b.table.Create(t.Context(), &bigquery.TableMetadata{Schema: schema}))
-	hasCode(t, "a fresh table", create(), codes.NotFound)
+	hasCode(t, "a fresh table", create(), codes.PermissionDenied)
 	minutes.Add(1)
 	hasCode(t, "a settled table", create(), codes.OK)
 	equal(t, "a stream of the dropped table", send(t, s, 1, fine), "NotFound STREAM_NOT_FOUND")

@@ -62,6 +62,9 @@ func (w *Warehouse) answer(c *connection, a appendRequest) *pb.AppendRowsRespons
 		return refusal(a, err)
 	}
 	good, rowErrors := w.check(a, layout, definition, faults)
+	if len(rowErrors) > 0 && faults.noRowErrors {
+		return refusal(a, invalid(rowErrors[0].Message))
+	}
 	if len(rowErrors) > 0 {
 		response := refusal(a, invalid("Errors found while processing rows. Please refer to the row_errors field for details. The list may not be complete because of the size limitations. Entity: "+a.Stream))
 		response.RowErrors = rowErrors
@@ -70,7 +73,7 @@ func (w *Warehouse) answer(c *connection, a appendRequest) *pb.AppendRowsRespons
 
 	defer w.lock()()
 	s, t, err := w.target(a)
-	if err == nil {
+	if err == nil && !s.pending {
 		err = w.commit(t, good)
 	}
 	if err != nil {

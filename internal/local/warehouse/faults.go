@@ -62,6 +62,7 @@ type faults struct {
 	denied       []string
 	lag          time.Duration
 	maxRowErrors int
+	noRowErrors  bool
 	onAppend     func(Append) Fault
 	onCall       func(method string) error
 	reject       func(table string, row json.RawMessage) bool
@@ -116,6 +117,12 @@ func (w *Warehouse) RejectRows(reject func(table string, row json.RawMessage) bo
 func (w *Warehouse) LimitRowErrors(n int) {
 	defer w.lock()()
 	w.faults.maxRowErrors = n
+}
+
+// OmitRowErrors refuses an append that has a bad row without listing any row, as the service sometimes does.
+func (w *Warehouse) OmitRowErrors() {
+	defer w.lock()()
+	w.faults.noRowErrors = true
 }
 
 // SetLag hides the tables and columns made from now on from the Write API for a while.

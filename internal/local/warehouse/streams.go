@@ -22,11 +22,12 @@ type writeStream struct {
 	table     string
 	created   *timestamppb.Timestamp
 	isDefault bool
+	pending   bool // its rows are checked and counted, and never committed
 	finalized bool
 	end       int64 // the next offset
 }
 
-// Register serves the Storage Write API, with COMMITTED and default streams.
+// Register serves the Storage Write API, with COMMITTED, PENDING and default streams. A PENDING one cannot be committed.
 func (w *Warehouse) Register(server *grpc.Server) {
 	pb.RegisterBigQueryWriteServer(server, writeAPI{w: w})
 }
@@ -95,6 +96,9 @@ func (s *writeStream) describe(t *table, view pb.WriteStreamView) *pb.WriteStrea
 		Name: s.name, Type: pb.WriteStream_COMMITTED, WriteMode: pb.WriteStream_INSERT,
 		CreateTime: s.created, CommitTime: s.created, Location: t.definition.Location,
 	}
+	if s.pending {
+		d.Type, d.CommitTime = pb.WriteStream_PENDING, nil
+	}
 	if view == pb.WriteStreamView_FULL {
 		d.TableSchema = &pb.TableSchema{Fields: t.schema.Fields}
 	}
@@ -110,18 +114,19 @@ func (a writeAPI) CreateWriteStream(_ context.Context, req *pb.CreateWriteStream
 	if name == "" || id != "" {
 		return nil, invalid(fmt.Sprintf("Invalid table name %q.", req.Parent))
 	}
-	if req.WriteStream.GetType() != pb.WriteStream_COMMITTED {
-		return nil, status.Error(codes.Unimplemented, "The embedded BigQuery creates COMMITTED streams only.")
+	kind := req.WriteStream.GetType()
+	if kind != pb.WriteStream_COMMITTED && kind != pb.WriteStream_PENDING {
+		return nil, status.Error(codes.Unimplemented, "The embedded BigQuery creates COMMITTED and PENDING streams only.")
 	}
 	defer w.lock()()
-	if w.tables[name] == nil {
-		return nil, denied(TablesUpdateData) // the service does not say which tables exist
-	}
 	t, err := w.writable(name, req.Parent)
+	if status.Code(err) == codes.NotFound {
+		return nil, denied(TablesUpdateData) // the service's answer for a table that is missing or new
+	}
 	if err != nil {
 		return nil, err
 	}
-	s := &writeStream{name: req.Parent + "/streams/" + w.unique(), table: name, created: timestamppb.New(w.opts.Now())}
+	s := &writeStream{name: req.Parent + "/streams/" + w.unique(), table: name, pending: kind == pb.WriteStream_PENDING, created: timestamppb.New(w.opts.Now())}
 	w.streams[s.name] = s
 	w.totals.StreamsCreated++
 	return s.describe(t, pb.WriteStreamView_FULL), nil

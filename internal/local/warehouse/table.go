@@ -1,6 +1,7 @@
 package warehouse
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -96,12 +97,26 @@ func (w *Warehouse) CreateTable(definition *bq.Table) error {
 	now := w.opts.Now()
 	d.Kind, d.Id, d.Etag, d.Location = "bigquery#table", dataset.Id+"."+ref.TableId, w.unique(), dataset.Location
 	d.CreationTime, d.LastModifiedTime = now.UnixMilli(), uint64(now.UnixMilli())
+	inheritExpiry(&d, dataset)
 	t := &table{definition: &d, schema: schema}
 	if w.faults.lag > 0 {
 		t.visibleAt = now.Add(w.faults.lag)
 	}
 	w.tables[tableName(ref)] = t
 	return nil
+}
+
+// inheritExpiry gives a new table or view its dataset's default expiry, unless it has one of its own:
+// that of partitions if it is partitioned and there is one, or else that of the whole table.
+func inheritExpiry(d *bq.Table, dataset *bq.Dataset) {
+	switch {
+	case d.TimePartitioning != nil && dataset.DefaultPartitionExpirationMs > 0:
+		inherited := *d.TimePartitioning
+		inherited.ExpirationMs = cmp.Or(inherited.ExpirationMs, dataset.DefaultPartitionExpirationMs)
+		d.TimePartitioning = &inherited
+	case dataset.DefaultTableExpirationMs > 0:
+		d.ExpirationTime = cmp.Or(d.ExpirationTime, d.CreationTime+dataset.DefaultTableExpirationMs)
+	}
 }
 
 // DropTable deletes a table or view. Its streams are lost, even if it is created again.
