@@ -43,7 +43,7 @@ func sameKey(a, b *spec.Field) bool {
 // sameOrigin allows for a producer's rename: the old path is still read, if under `also`.
 func sameOrigin(was, now *spec.Field) bool {
 	reads := func(f *spec.Field, path spec.Path) bool {
-		return slices.ContainsFunc(f.From, func(p spec.Path) bool { return samePath(p, path) })
+		return slices.ContainsFunc(f.From, path.Equal)
 	}
 	return reads(now, was.From[0]) || reads(was, now.From[0])
 }

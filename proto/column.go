@@ -1,8 +1,6 @@
 package proto
 
 import (
-	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -26,6 +24,8 @@ type Column struct {
 	// Field says where an event's value comes from. It is nil for arrays, the day, rollups,
 	// nestd's own columns and retired ones.
 	Field *spec.Field `json:"-"`
+
+	spec.Annotations `json:"-"`
 
 	byNumber []*Column
 	// plainSince is the version from which a fingerprint takes all of its bytes as they are.
@@ -63,7 +63,7 @@ func (c *Column) add(child *Column) *Column {
 
 func (c *Column) addFields(fields []*spec.Field) (added []*Column) {
 	for _, f := range fields {
-		column := c.add(&Column{Name: f.Name, Type: f.Type, Repeated: f.Repeated, Field: f})
+		column := c.add(&Column{Name: f.Name, Type: f.Type, Repeated: f.Repeated, Field: f, Annotations: f.Annotations})
 		column.addFields(f.Fields)
 		added = append(added, column)
 	}
@@ -73,7 +73,7 @@ func (c *Column) addFields(fields []*spec.Field) (added []*Column) {
 // ColumnPath leads from a top-level column down to one inside it.
 type ColumnPath []*Column
 
-// Leaf is the column that the trail ends at.
+// Leaf is the column that the path ends at.
 func (t ColumnPath) Leaf() *Column { return t[len(t)-1] }
 
 func (t ColumnPath) then(c *Column) ColumnPath { return append(slices.Clip(t), c) }
@@ -89,85 +89,14 @@ func (t ColumnPath) Names() []string {
 
 func (t ColumnPath) String() string { return strings.Join(t.Names(), ".") }
 
-// leaves lists what lies below trail through STRUCTs that are not repeated. A list is one leaf.
-func leaves(trail ColumnPath, columns []*Column) (found []ColumnPath) {
+// leaves lists what lies below path through STRUCTs that are not repeated. A list is one leaf.
+func leaves(path ColumnPath, columns []*Column) (found []ColumnPath) {
 	for _, c := range columns {
 		if c.IsStruct() && !c.Repeated {
-			found = append(found, leaves(trail.then(c), c.Fields)...)
+			found = append(found, leaves(path.then(c), c.Fields)...)
 		} else {
-			found = append(found, trail.then(c))
+			found = append(found, path.then(c))
 		}
 	}
 	return found
-}
-
-// Numbering records the field numbers that events were encoded with. A state directory keeps it, so that
-// held bytes mean the same after columns are added, moved or removed. The zero Numbering is that of no events.
-type Numbering struct {
-	Version int       `json:"version"` // rises whenever events would encode differently
-	Mapping uint64    `json:"mapping"` // a hash of the config that decides how they encode
-	Columns []*Column `json:"columns"`
-}
-
-// WithoutRetired forgets the columns that the config no longer has. That is safe only while no event is held.
-func (n Numbering) WithoutRetired() Numbering {
-	n.Columns = withoutRetired(n.Columns)
-	return n
-}
-
-func withoutRetired(columns []*Column) (kept []*Column) {
-	for _, c := range columns {
-		if !c.Retired {
-			live := *c
-			live.Fields = withoutRetired(c.Fields)
-			kept = append(kept, &live)
-		}
-	}
-	return kept
-}
-
-// RetypeError says that a config gives a column another type than it had.
-type RetypeError struct{ Column, From, To string }
-
-func (e *RetypeError) Error() string {
-	return fmt.Sprintf("column %s was %s and cannot become %s; keep its type, or add a column under a new name", e.Column, e.From, e.To)
-}
-
-// number gives c's fields the numbers that they had in before, and new ones to the others.
-func (c *Column) number(trail ColumnPath, before []*Column, version int) error {
-	current := make(map[string]*Column, len(c.Fields))
-	for _, f := range c.Fields {
-		current[strings.ToLower(f.Name)] = f
-	}
-	var highest protowire.Number
-	earlier := map[*Column][]*Column{}
-	for _, old := range before {
-		f := current[strings.ToLower(old.Name)]
-		if f == nil {
-			f = c.add(&Column{Name: old.Name, Type: old.Type, Repeated: old.Repeated, Retired: true})
-		}
-		if f.TypeName() != old.TypeName() {
-			return &RetypeError{trail.then(f).String(), old.TypeName(), f.TypeName()}
-		}
-		f.Number, f.Since, earlier[f] = old.Number, old.Since, old.Fields
-		highest = max(highest, old.Number)
-	}
-	for _, f := range c.Fields {
-		if f.Number == 0 {
-			highest++
-			f.Number, f.Since = highest, version
-		}
-	}
-	if c.plainSince = c.Since; c.IsOwn() || c.Field != nil && len(c.Field.From) > 0 && fromMessage(c.Field) {
-		c.plainSince = math.MaxInt
-	}
-	c.byNumber = make([]*Column, highest+1)
-	for _, f := range c.Fields {
-		c.byNumber[f.Number] = f
-		if err := f.number(trail.then(f), earlier[f], version); err != nil {
-			return err
-		}
-		c.plainSince = max(c.plainSince, f.plainSince)
-	}
-	return nil
 }

@@ -132,7 +132,7 @@ func (e *Encoder) addGroup(g *ArraySet) {
 // paths lists the paths whose values decide how an event is stored.
 func (l *Layout) paths() []spec.Path {
 	paths := slices.Concat(l.Time.From, l.Pipeline.ID)
-	for _, trail := range slices.Concat(leaves(nil, l.Key), leaves(nil, l.Latest), elementLeaves(l.Arrays)) {
+	for _, trail := range slices.Concat(leaves(nil, l.Key), leaves(nil, l.Latest), l.elementLeaves(l.Arrays)) {
 		if f := trail.Leaf().Field; f != nil {
 			paths = append(paths, f.From...)
 		}

@@ -15,7 +15,10 @@ import (
 func (c *Column) Schema() []*bq.TableFieldSchema {
 	var fields []*bq.TableFieldSchema
 	for _, f := range c.Fields {
-		field := &bq.TableFieldSchema{Name: f.Name, Type: f.Type.String(), Mode: "NULLABLE", Fields: f.Schema()}
+		field := &bq.TableFieldSchema{Name: f.Name, Type: f.Type.String(), Mode: "NULLABLE", Fields: f.Schema(), Description: f.Description}
+		if f.PolicyTags != nil {
+			field.PolicyTags = &bq.TableFieldSchemaPolicyTags{Names: f.PolicyTags}
+		}
 		if f.IsStruct() {
 			field.Type = "RECORD"
 		}

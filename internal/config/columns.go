@@ -24,6 +24,7 @@ type scope struct {
 	names    map[string]string // what holds each name, by lower-case name
 	depth    int               // 1 at the top
 	inObject bool              // paths start at an object within the event
+	inLatest bool              // the columns are leaves of latest, or STRUCTs of such
 	columns  *int              // in the whole table
 }
 
@@ -76,18 +77,6 @@ func (l *loader) key(n *yaml.Node, top scope) (fields []*spec.Field) {
 	return fields
 }
 
-func (l *loader) arrays(n *yaml.Node, top scope) (arrays []*spec.Array) {
-	for _, e := range l.entries(n, "arrays, each under its name") {
-		s := l.section(e.value, arraySection)
-		a := &spec.Array{Name: l.declare(e.key, top), When: l.match(s.values["when"])}
-		if n := l.need(s, "fields", "fields: with the array's "+columnsAndTypes); n != nil {
-			a.Fields = l.members(n, top.inner())
-		}
-		arrays = append(arrays, a)
-	}
-	return arrays
-}
-
 // members reads the fields of a STRUCT.
 func (l *loader) members(n *yaml.Node, in scope) []*spec.Field {
 	if in.depth > maxDepth {
@@ -113,6 +102,8 @@ func (l *loader) field(e entry, in scope) *spec.Field {
 	if e.value.Kind == yaml.MappingNode {
 		s = l.section(e.value, columnSection)
 	}
+	l.columnNodes[f] = s
+	f.Description = l.description(s.values["description"])
 	if s.values["fields"] != nil {
 		l.structField(f, s, in)
 		return f
@@ -125,12 +116,62 @@ func (l *loader) field(e entry, in scope) *spec.Field {
 		l.fail(s.values["repeated"], "an ARRAY is repeated; remove repeated, or the ARRAY<>")
 	}
 	f.Required = l.boolean(s.values["required"], false)
-	l.source(f, s, in)
+	f.PolicyTags = l.policyTags(s.values["policy_tags"])
+	if f.Clearable = l.boolean(s.values["clearable"], false); f.Clearable && !in.inLatest {
+		l.fail(s.values["clearable"], "only a latest column has an earlier value to clear; remove clearable")
+	} else if f.Clearable && f.Required {
+		l.fail(s.values["clearable"], "a required column is never null, so nothing would clear it; remove one of the two")
+	}
+	if s.values["expr"] != nil {
+		l.computed(f, s)
+	} else {
+		l.source(f, s, in)
+	}
 	return f
 }
 
+func (l *loader) computed(f *spec.Field, s section) {
+	f.Expr = l.text(s.values["expr"])
+	for _, key := range []string{"from", "also", "clearable"} {
+		if n := s.values[key]; n != nil {
+			l.fail(n, "a column with expr is computed, so it takes no %s; remove one of the two", key)
+		}
+	}
+	if f.Repeated {
+		l.fail(s.values["expr"], "an expression gives a single value, not an ARRAY; make the column JSON, which can hold a list")
+	}
+	l.spelling(f, s)
+}
+
+func (l *loader) description(n *yaml.Node) string {
+	const maxLength = 1024
+	if n == nil {
+		return ""
+	}
+	text := strings.TrimSpace(l.text(n))
+	if utf8.RuneCountInString(text) > maxLength {
+		l.fail(n, "the description is over BigQuery's 1,024 characters; shorten it")
+	}
+	return text
+}
+
+var policyTagName = regexp.MustCompile(`^projects/[^/]+/locations/[^/]+/taxonomies/[^/]+/policyTags/[^/]+$`)
+
+func (l *loader) policyTags(n *yaml.Node) (tags []string) {
+	for i, item := range items(n) {
+		tag := l.text(item)
+		if i > 0 {
+			l.fail(item, "BigQuery allows one policy tag on a column; keep the strictest")
+		} else if !policyTagName.MatchString(tag) {
+			l.fail(item, "%s is not a policy tag; write its full name, projects/P/locations/L/taxonomies/T/policyTags/ID", quote(tag))
+		}
+		tags = append(tags, tag)
+	}
+	return tags
+}
+
 func (l *loader) structField(f *spec.Field, s section, in scope) {
-	for _, key := range []string{"type", "also", "format", "unit", "required"} {
+	for _, key := range []string{"type", "also", "format", "unit", "required", "currency", "expr", "clearable", "policy_tags"} {
 		if n := s.values[key]; n != nil {
 			l.fail(n, "a column with fields is a STRUCT, which takes no %s; remove it, or move it to one of the fields", key)
 		}
@@ -145,6 +186,7 @@ func (l *loader) structField(f *spec.Field, s section, in scope) {
 	}
 	in = in.inner()
 	in.inObject = in.inObject || f.From != nil
+	in.inLatest = in.inLatest && !f.Repeated
 	f.Fields = l.members(s.values["fields"], in)
 }
 
@@ -167,7 +209,10 @@ func (l *loader) source(f *spec.Field, s section, in scope) {
 		}
 		f.From = append(f.From, p)
 	}
+	l.spelling(f, s)
+}
 
+func (l *loader) spelling(f *spec.Field, s section) {
 	if n := s.values["format"]; n != nil {
 		f.Format = l.text(n)
 		l.checkSpec(n, f)
@@ -176,13 +221,17 @@ func (l *loader) source(f *spec.Field, s section, in scope) {
 		f.Unit = l.text(n)
 		l.checkSpec(n, f)
 	}
+	if n := s.values["currency"]; n != nil {
+		f.Currency = l.text(n)
+		l.checkSpec(n, f)
+	}
 }
 
 func (l *loader) checkSpec(n *yaml.Node, f *spec.Field) {
 	if len(f.From) == 1 && f.From[0].Meta == spec.PublishTime {
 		l.fail(n, "@publish_time is already a time; remove the format or unit")
 	} else if f.Type != 0 {
-		l.check(n, value.Spec{Type: f.Type, Format: f.Format, Unit: f.Unit}.Check())
+		l.check(n, f.Spelling(nil).Check())
 	}
 }
 

@@ -6,7 +6,7 @@ import "nestd/proto/spec"
 // Config is one config file.
 type Config struct {
 	Project   string
-	State     string // a directory, or "" for state: none
+	State     string // a directory, gs://BUCKET/PREFIX, or "" for state: none
 	Listen    string
 	Pipelines []*spec.Pipeline // in the file's order
 }

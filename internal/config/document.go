@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"nestd/proto/spec"
 )
 
 // document parses a file into a tree with no aliases, merge keys, repeated keys or variables left in it.
@@ -213,6 +215,10 @@ func (r *resolver) expand(n *yaml.Node) string {
 		case !utf8.ValidString(text):
 			r.fail(n, "the environment variable %s is not UTF-8 text; set it again", name)
 		}
+		if r.variables == nil {
+			r.variables = spec.Variables{}
+		}
+		r.variables[name] = text
 		room -= len(text)
 		return text
 	})

@@ -43,7 +43,6 @@ var invalidFiles = []struct{ text, want string }{
 	{head + "pipelines:\n  ‸subscription: s\n  table: d.t\n", "put a name under pipelines"},
 	{head + "pipelines:\n  ‸../up: {subscription: s, table: d.t, " + shape + "}", "cannot name a pipeline"},
 	{head + onePipeline + "  ‸A: {subscription: s2, table: d.t2, " + shape + "}", "only in letter case"},
-	{head + onePipeline + "  b: {subscription: ‸projects/p/subscriptions/s, table: d.t2, " + shape + "}", "share a subscription"},
 	{head + onePipeline + "  b: {subscription: s2, table: ‸p.d.t, " + shape + "}", `both need "p.d.t"`},
 	{head + onePipeline + "  b: {subscription: s2, table: ‸d.t_dead, " + shape + "}", `both need "p.d.t_dead"`},
 	{head + "pipelines:\n  ‸a: {table: d.t, " + shape + "}", "subscription is missing"},
@@ -160,8 +159,8 @@ func TestInvalid(t *testing.T) {
 
 func TestInvalidEnvironment(t *testing.T) {
 	text := "project: p\nstate: ‸/data\n" + onePipeline
-	expectError(t, text, "use state: none", "K_SERVICE=nestd")
-	expectError(t, text, "use state: none", "CLOUD_RUN_WORKER_POOL=nestd")
+	expectError(t, text, "or state: none", "K_SERVICE=nestd")
+	expectError(t, text, "or state: none", "CLOUD_RUN_WORKER_POOL=nestd")
 	expectError(t, "‸"+file(), "make it a port number", "PORT=http")
 	expectError(t, "project: ‸${P}", "not UTF-8", "P=\xff")
 }

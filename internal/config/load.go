@@ -5,12 +5,15 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"nestd/proto/spec"
 )
 
 const (
@@ -23,16 +26,35 @@ type Env func(name string) (string, bool)
 
 // Load reads a config file in the process's environment.
 func Load(path string) (*Config, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("read the config: %w", err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	text, err := readFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the config: %w", err)
 	}
 	return Parse(path, text, os.LookupEnv)
+}
+
+// readFile stops one byte past maxFileSize, which is enough to tell that a file is too large.
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
+}
+
+// namedFile reads the file that the config names at n. A relative name starts at the config's folder.
+func (l *loader) namedFile(n *yaml.Node, name string) []byte {
+	if !filepath.IsAbs(name) {
+		name = filepath.Join(l.folder, name)
+	}
+	text, err := readFile(name)
+	if err != nil {
+		l.fail(n, "%s; give a file's path, from the config's folder", err.Error())
+	} else if len(text) > maxFileSize {
+		l.fail(n, "%s is over 4MiB; check that this is the right file", quote(name))
+	}
+	return text
 }
 
 // Parse reads a config. Its error has a line for each problem: "name:LINE:COLUMN: what is wrong; the fix".
@@ -41,7 +63,10 @@ func Parse(name string, text []byte, env Env) (*Config, error) {
 	if env == nil {
 		env = func(string) (string, bool) { return "", false }
 	}
-	l := &loader{env: env, subscriptions: map[string]string{}, tables: map[string]string{}}
+	l := &loader{
+		env: env, folder: filepath.Dir(name), tables: map[string]string{},
+		columnNodes: map[*spec.Field]section{}, whenNodes: map[*spec.Array]*yaml.Node{}, rollupColumns: map[*spec.Array][]*spec.Field{},
+	}
 	if root := l.document(text); !l.failed() {
 		l.root(root)
 	}
@@ -59,8 +84,13 @@ type loader struct {
 
 	stateIsNone bool // and not just missing or wrong
 
-	// The pipeline that has each subscription and table, by full name.
-	subscriptions, tables map[string]string
+	folder    string // where the names of other files start
+	variables spec.Variables
+
+	tables        map[string]string // the pipeline that has each table, by full name
+	columnNodes   map[*spec.Field]section
+	whenNodes     map[*spec.Array]*yaml.Node
+	rollupColumns map[*spec.Array][]*spec.Field // the name and type of each rollup
 }
 
 func (l *loader) root(n *yaml.Node) {
@@ -118,12 +148,15 @@ func (l *loader) state(n *yaml.Node) string {
 	case "true", "false", "yes", "no", "on", "off":
 		l.fail(n, "state is not a switch; give a directory, or none")
 	}
+	if strings.HasPrefix(dir, "gs://") {
+		return dir
+	}
 	if strings.HasPrefix(dir, "~") {
 		l.fail(n, "~ does not expand here; write ${HOME}")
 	}
 	for _, variable := range []string{"K_SERVICE", "CLOUD_RUN_WORKER_POOL"} {
 		if v, _ := l.env(variable); v != "" {
-			l.fail(n, "this is Cloud Run (%s is set), whose disks vanish with the events on them; use state: none, or run on GKE or a VM", variable)
+			l.fail(n, "this is Cloud Run (%s is set), whose disks vanish with the events on them; use state: gs://BUCKET/PREFIX, or state: none", variable)
 		}
 	}
 	return dir

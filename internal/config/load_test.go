@@ -71,6 +71,14 @@ func checkRoundTrip(t *testing.T, c *Config) {
 	if err := json.Unmarshal([]byte(asJSON(t, c.Pipelines)), &back); err != nil {
 		t.Fatal(err)
 	}
+	for i, p := range c.Pipelines { // secrets are not saved
+		equal(t, back[i].Variables, nil)
+		back[i].Variables = p.Variables
+		if p.Hash != nil {
+			equal(t, back[i].Hash.Key, nil)
+			back[i].Hash.Key = p.Hash.Key
+		}
+	}
 	equal(t, back, c.Pipelines)
 }
 
@@ -128,7 +136,8 @@ func TestSettings(t *testing.T) {
 	equal(t, p.Nulls, []string{"NA", "NULL", ""})
 	equal(t, p.Window, spec.Window{Grace: time.Millisecond, Idle: 36 * time.Hour, MaxAge: 48 * time.Hour, MaxBytes: 8 << 20, MaxEvents: 3, Remember: time.Hour})
 	equal(t, p.Partition, spec.Partition{Expire: 400 * oneDay})
-	equal(t, pipeline(t, "window: {idle: off, max_events: off}", "partition: {expire: never}", "timezone: utc"), pipeline(t))
+	equal(t, pipeline(t, "window: {idle: off, max_events: off}", "timezone: utc"), pipeline(t))
+	equal(t, pipeline(t, "partition: {expire: never}").Partition, spec.Partition{RequireFilter: true, Forever: true})
 }
 
 func TestColumnForms(t *testing.T) {
@@ -211,6 +220,7 @@ func TestVariables(t *testing.T) {
 		`nulls: [${YAML}, $${A}, "${UNSET:-a, b}", $A, &once $${GRACE}, *once]`,
 	), "A=a", "GRACE=5m", "EMPTY=", "YAML="+yamlText).Pipelines[0]
 	equal(t, p.Table, spec.Table{Project: "p", Dataset: "a", Name: "t_prod"})
+	equal(t, p.Redact("p.a.t_prod, grace 5m, max_age 15m, "+yamlText), "p.${A}.t_prod, grace ${GRACE}, max_age 15m, ${YAML}")
 	equal(t, []time.Duration{p.Window.Grace, p.Window.Idle}, []time.Duration{5 * time.Minute, time.Minute})
 	equal(t, p.Nulls, []string{yamlText, "${A}", "a, b", "$A", "${GRACE}", "${GRACE}"})
 }

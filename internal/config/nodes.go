@@ -21,20 +21,34 @@ var (
 	pipelineSection = sectionKind{"in a pipeline", []string{
 		"subscription", "table", "id", "time", "timezone", "day", "key", "latest", "arrays", "rollups",
 		"ignore", "skip", "nulls", "window", "cluster_by", "partition", "summary", "budget",
+		"schema", "events", "order", "hash", "hash_key", "reused_ids",
 	}}
 	windowSection    = sectionKind{"under window", []string{"grace", "idle", "max_age", "max_bytes", "max_events", "remember"}}
 	partitionSection = sectionKind{"under partition", []string{"require_filter", "expire"}}
 	summarySection   = sectionKind{"under summary", []string{"by"}}
-	arraySection     = sectionKind{"in an array", []string{"when", "fields"}}
-	columnSection    = sectionKind{"in a column", []string{"type", "from", "also", "format", "unit", "required", "repeated", "fields"}}
-	timeSection      = sectionKind{"under time", []string{"from", "also", "format", "unit"}}
-	rollupSection    = sectionKind{"in a rollup", []string{string(spec.Count), string(spec.Sum), string(spec.Min), string(spec.Max)}}
+	arraySection     = sectionKind{"in an array", []string{"when", "fields", "key", "gap", "latest", "arrays", "rollups", "description"}}
+	columnSection    = sectionKind{"in a column", []string{
+		"type", "from", "also", "format", "unit", "required", "repeated", "fields",
+		"currency", "expr", "clearable", "description", "policy_tags",
+	}}
+	timeSection      = sectionKind{"under time", []string{"from", "also", "format", "unit", "time_of_day"}}
+	timeOfDaySection = sectionKind{"under time_of_day", []string{"from", "also", "format"}}
+	schemaSection    = sectionKind{"under schema", []string{"file", "message"}}
+	hashKeySection   = sectionKind{"under hash_key", []string{"env", "file"}}
+	rollupSection    = sectionKind{"in a rollup", append(opNames(), "description")}
 
 	sectionKinds = []sectionKind{
 		topSection, pipelineSection, windowSection, partitionSection, summarySection,
-		arraySection, columnSection, timeSection, rollupSection,
+		arraySection, columnSection, timeSection, timeOfDaySection, schemaSection, hashKeySection, rollupSection,
 	}
 )
+
+func opNames() (names []string) {
+	for _, op := range spec.Ops {
+		names = append(names, string(op))
+	}
+	return names
+}
 
 // Keys lists every key that a config can have, sorted.
 func Keys() []string {

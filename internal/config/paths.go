@@ -59,6 +59,12 @@ func (l *loader) ignore(n *yaml.Node) (paths []spec.Path) {
 }
 
 func (l *loader) match(n *yaml.Node) (m spec.Match) {
+	if !isNull(n) && n.Kind == yaml.ScalarNode {
+		if n.Value == "otherwise" {
+			return spec.Match{{Otherwise: true}}
+		}
+		return spec.Match{{Expr: l.text(n)}}
+	}
 	for _, e := range l.pairs(n, "paths, each with a value or a list of values") {
 		key := *e.key
 		if key.Kind == yaml.ScalarNode {

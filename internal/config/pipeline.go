@@ -12,11 +12,11 @@ import (
 const minBudget = 16 << 20
 
 func (l *loader) pipeline(e entry) *spec.Pipeline {
-	p := &spec.Pipeline{Name: e.key.Value, Zone: "UTC", Day: "day"}
+	p := &spec.Pipeline{Name: e.key.Value, Zone: "UTC", Day: "day", Variables: l.variables}
 	s := l.section(e.value, pipelineSection)
 	s.node = e.key
 	if n := l.need(s, "subscription", "subscription: with its name"); n != nil {
-		p.Subscription = l.subscription(n, p.Name)
+		p.Subscription = l.subscription(n)
 	}
 	if n := l.need(s, "table", "table: dataset.table"); n != nil {
 		p.Table = l.table(n, p.Name)
@@ -30,7 +30,12 @@ func (l *loader) pipeline(e entry) *spec.Pipeline {
 	}
 	p.ID = l.id(s.values["id"])
 	p.Ignore = l.ignore(s.values["ignore"])
-	p.Skip = l.match(s.values["skip"])
+	if p.Skip = l.match(s.values["skip"]); p.Skip.Otherwise() {
+		l.fail(s.values["skip"], "otherwise belongs in an array's when; give skip the conditions of the events to drop")
+	}
+	p.Schema = l.schema(s.values["schema"])
+	p.Events = l.events(s.values["events"])
+	p.DropReusedIDs = l.dropsReusedIDs(s.values["reused_ids"])
 	p.Nulls = l.nulls(s.values["nulls"])
 	p.Window = l.window(s.values["window"])
 	p.Partition = l.partition(s.values["partition"])
@@ -52,11 +57,11 @@ func (l *loader) layout(p *spec.Pipeline, s section) {
 	}
 	timeNode := l.need(s, "time", "time: with the path of the event's time, or @publish_time")
 	if timeNode != nil {
-		p.Time = l.time(timeNode)
+		p.Time, p.TimeOfDay = l.time(timeNode)
 	}
-	p.Key = l.key(s.values["key"], top)
-	p.Latest = l.fields(s.values["latest"], top)
-	p.Arrays = l.arrays(s.values["arrays"], top)
+	root := &spec.Array{}
+	l.level(root, s, top)
+	p.Key, p.Latest, p.Arrays = root.Key, root.Latest, root.Arrays
 	if l.count > before || s.garbled {
 		return
 	}
@@ -64,17 +69,23 @@ func (l *loader) layout(p *spec.Pipeline, s section) {
 		l.fail(s.node, "pipeline %s stores nothing of its events; add arrays, as in arrays: {events: {fields: {name: STRING}}}, or latest", quote(p.Name))
 		return
 	}
-	l.shareTimeSpelling(timeNode, p)
-	rollupColumns := l.rollups(s.values["rollups"], p, top)
+	l.shareTimeSpelling(timeNode, &p.Time, p)
+	if p.TimeOfDay != nil {
+		l.shareTimeSpelling(timeNode, p.TimeOfDay, p)
+	}
+	p.Order = l.order(s.values["order"], p)
+	p.Hash = l.hash(s, p)
+	l.rollups(s.values["rollups"], root, top)
+	p.Rollups = root.Rollups
 	if l.count == before {
-		p.ClusterBy = l.clusterBy(s.values["cluster_by"], p, rollupColumns)
+		p.ClusterBy = l.clusterBy(s.values["cluster_by"], p, l.columnsOf(root))
 		p.Summary = l.summary(s.values["summary"], p)
 	}
 }
 
 var subscriptionName = regexp.MustCompile(`^(?:projects/([^/]+)/subscriptions/)?([A-Za-z][\w.~+%-]{0,254})$`)
 
-func (l *loader) subscription(n *yaml.Node, pipeline string) string {
+func (l *loader) subscription(n *yaml.Node) string {
 	text := l.text(n)
 	parts := subscriptionName.FindStringSubmatch(text)
 	switch {
@@ -89,12 +100,7 @@ func (l *loader) subscription(n *yaml.Node, pipeline string) string {
 	if parts[1] != "" {
 		project = l.project(n, parts[1])
 	}
-	name := "projects/" + project + "/subscriptions/" + parts[2]
-	if other, taken := l.subscriptions[name]; taken {
-		l.fail(n, "pipelines %s and %s share a subscription, so each would miss the other's messages; create a second one on the topic", quote(other), quote(pipeline))
-	}
-	l.subscriptions[name] = pipeline
-	return name
+	return "projects/" + project + "/subscriptions/" + parts[2]
 }
 
 // tableName also takes the bq tool's project:dataset.table.
@@ -124,6 +130,28 @@ func (l *loader) table(n *yaml.Node, pipeline string) spec.Table {
 	return t
 }
 
+func (l *loader) events(n *yaml.Node) []string {
+	if n == nil {
+		return nil
+	}
+	path := l.path(n)
+	if path.Meta != "" {
+		l.fail(n, "%s is a single value, not a list of events; give the path of the list in the message's data", string(path.Meta))
+	}
+	return path.Keys
+}
+
+func (l *loader) dropsReusedIDs(n *yaml.Node) bool {
+	if n == nil {
+		return false
+	}
+	choice := l.text(n)
+	if choice != "drop" && choice != "dead" {
+		l.fail(n, "%s is no way to treat a reused id; write dead for a dead letter, or drop to count it as a duplicate", quote(choice))
+	}
+	return choice == "drop"
+}
+
 func (l *loader) nulls(n *yaml.Node) (nulls []string) {
 	if n != nil && isNull(n) && n.Value != "" {
 		return []string{n.Value} // nulls: NULL
@@ -137,10 +165,13 @@ func (l *loader) nulls(n *yaml.Node) (nulls []string) {
 func (l *loader) partition(n *yaml.Node) spec.Partition {
 	s := l.section(n, partitionSection)
 	p := spec.Partition{RequireFilter: l.boolean(s.values["require_filter"], true)}
-	if n := s.values["expire"]; n != nil && !strings.EqualFold(l.text(n), "never") {
+	expire := s.values["expire"]
+	p.Forever = expire != nil && strings.EqualFold(l.text(expire), "never")
+	if n := expire; n != nil && !p.Forever {
 		var err error
 		p.Expire, err = ParseDuration(n.Value)
-		if l.check(n, err); p.Expire < oneDay {
+		l.check(n, err)
+		if p.Expire < oneDay {
 			l.fail(n, "partitions would expire before their day is over; give at least 1d, or never")
 		}
 	}
@@ -152,7 +183,8 @@ func (l *loader) budget(n *yaml.Node) int64 {
 		return 0
 	}
 	size, err := ParseSize(l.text(n))
-	if l.check(n, err); size < minBudget {
+	l.check(n, err)
+	if size < minBudget {
 		l.fail(n, "a budget of %s leaves no room for a large message; give at least 16MiB", quote(n.Value))
 	}
 	return size

@@ -12,17 +12,16 @@ import (
 
 const maxClusterColumns = 4
 
-// arrayColumns gives each array as a repeated STRUCT that shares its fields.
-func arrayColumns(p *spec.Pipeline) (columns []*spec.Field) {
-	for _, a := range p.Arrays {
-		columns = append(columns, &spec.Field{Name: a.Name, Repeated: true, Fields: a.Fields})
+// arrayColumns gives each array as a repeated STRUCT of its columns, for rollups to name.
+func (l *loader) arrayColumns(arrays []*spec.Array) (columns []*spec.Field) {
+	for _, a := range arrays {
+		columns = append(columns, &spec.Field{Name: a.Name, Repeated: true, Fields: l.columnsOf(a)})
 	}
 	return columns
 }
 
-// eventColumns gives the top-level columns that are read from events.
-func eventColumns(p *spec.Pipeline) []*spec.Field {
-	return slices.Concat(p.Key, p.Latest, arrayColumns(p))
+func (l *loader) columnsOf(a *spec.Array) []*spec.Field {
+	return slices.Concat(a.Fields, a.Key, a.Latest, l.arrayColumns(a.Arrays), l.rollupColumns[a])
 }
 
 // find looks a column up as BigQuery does, ignoring case. what says what it should have been.
@@ -38,14 +37,15 @@ func (l *loader) find(n *yaml.Node, name string, among []*spec.Field, what strin
 	return nil
 }
 
-// rollups fills in p.Rollups, and gives their columns.
-func (l *loader) rollups(n *yaml.Node, p *spec.Pipeline, top scope) (columns []*spec.Field) {
-	arrays := arrayColumns(p)
+// rollups fills in the Rollups of a pipeline's root or of a group.
+func (l *loader) rollups(n *yaml.Node, a *spec.Array, in scope) {
+	arrays := l.arrayColumns(a.Arrays)
 	for _, e := range l.entries(n, "rollups, such as trips: {count: details}") {
-		r := spec.Rollup{Name: l.declare(e.key, top)}
 		s := l.section(e.value, rollupSection)
+		r := spec.Rollup{Name: l.declare(e.key, in), Description: l.description(s.values["description"])}
+		delete(s.values, "description")
 		if len(s.values) != 1 && !s.garbled {
-			l.fail(e.value, "a rollup has exactly one of count, sum, min and max; write {count: ARRAY} or {sum: ARRAY.COLUMN}")
+			l.fail(e.value, "a rollup has exactly one of %s; write {count: ARRAY} or {sum: ARRAY.COLUMN}", strings.Join(opNames(), ", "))
 		}
 		if l.full() {
 			break
@@ -55,11 +55,10 @@ func (l *loader) rollups(n *yaml.Node, p *spec.Pipeline, top scope) (columns []*
 		}
 		for op, of := range s.values {
 			r.Op = spec.Op(op)
-			columns = append(columns, &spec.Field{Name: r.Name, Type: l.rollupOf(of, &r, arrays)})
+			l.rollupColumns[a] = append(l.rollupColumns[a], &spec.Field{Name: r.Name, Type: l.rollupOf(of, &r, arrays)})
 		}
-		p.Rollups = append(p.Rollups, r)
+		a.Rollups = append(a.Rollups, r)
 	}
-	return columns
 }
 
 // rollupOf fills in r.Of, and gives the type of the result.
@@ -74,18 +73,19 @@ func (l *loader) rollupOf(n *yaml.Node, r *spec.Rollup, arrays []*spec.Field) va
 	}
 	switch {
 	case r.Op == spec.Count:
-		return value.Int64
 	case f.Fields != nil:
 		l.fail(n, "%s needs single values, and %s is a STRUCT; name one of its columns, such as %s.%s", string(r.Op), quote(n.Value), n.Value, f.Fields[0].Name)
 	case r.Op == spec.Sum && !f.Type.Summable():
 		l.fail(n, "%s is %s, which has no sum; use count, or a column of INT64, FLOAT64, NUMERIC or BIGNUMERIC", quote(n.Value), f.Type.String())
-	case !f.Type.Ordered():
+	case r.Op == spec.Distinct && !f.Type.Ordered():
+		l.fail(n, "%s is %s, whose values cannot be compared; use count, or another column", quote(n.Value), f.Type.String())
+	case (r.Op == spec.Min || r.Op == spec.Max) && !f.Type.Ordered():
 		l.fail(n, "%s is %s, which has no order; use count, or another column", quote(n.Value), f.Type.String())
 	}
-	return f.Type
+	return r.Op.Result(f.Type)
 }
 
-func (l *loader) clusterBy(n *yaml.Node, p *spec.Pipeline, rollups []*spec.Field) (names []string) {
+func (l *loader) clusterBy(n *yaml.Node, p *spec.Pipeline, columns []*spec.Field) (names []string) {
 	if n == nil {
 		for _, f := range p.Key {
 			if f.Type.Clusterable() && len(names) < maxClusterColumns {
@@ -98,7 +98,7 @@ func (l *loader) clusterBy(n *yaml.Node, p *spec.Pipeline, rollups []*spec.Field
 		l.fail(list[maxClusterColumns], "BigQuery clusters by at most 4 columns; keep those that queries filter on most")
 		return nil
 	}
-	columns := slices.Concat(eventColumns(p), rollups, []*spec.Field{{Name: p.Day, Type: value.Date}})
+	columns = append(columns, &spec.Field{Name: p.Day, Type: value.Date})
 	for i, f := range l.columnList(n, columns, "a top-level column") {
 		switch {
 		case f.Repeated || f.Fields != nil:
@@ -109,6 +109,19 @@ func (l *loader) clusterBy(n *yaml.Node, p *spec.Pipeline, rollups []*spec.Field
 		names = append(names, f.Name)
 	}
 	return names
+}
+
+func (l *loader) order(n *yaml.Node, p *spec.Pipeline) (paths []spec.Path) {
+	for _, item := range items(n) {
+		path := l.path(item)
+		if _, found := p.OrderField(path); !found {
+			l.fail(item, "order compares %s as the type of the column that reads it, and no column of single, ordered values does; add one, such as an INT64", quote(path.String()))
+		} else if slices.ContainsFunc(paths, path.Equal) {
+			l.fail(item, "%s is listed twice; keep one", quote(path.String()))
+		}
+		paths = append(paths, path)
+	}
+	return paths
 }
 
 func (l *loader) summary(n *yaml.Node, p *spec.Pipeline) *spec.Summary {

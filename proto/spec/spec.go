@@ -3,10 +3,9 @@ package spec
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
-
-	"nestd/proto/value"
 )
 
 // Pipeline is one subscription and its table. State directories hold it as JSON, so its tags are a stored format.
@@ -15,7 +14,7 @@ type Pipeline struct {
 	Subscription string    `json:"subscription"` // the full resource name
 	Table        Table     `json:"table"`
 	ID           []Path    `json:"id,omitempty"` // empty: the message id and the position in the message
-	Time         Field     `json:"time"`         // an unnamed TIMESTAMP
+	Time         Field     `json:"time"`         // an unnamed TIMESTAMP, or with TimeOfDay a DATE
 	Zone         string    `json:"zone"`         // an IANA name
 	Day          string    `json:"day"`
 	Key          []*Field  `json:"key"`
@@ -30,6 +29,29 @@ type Pipeline struct {
 	Partition    Partition `json:"partition"`
 	Summary      *Summary  `json:"summary,omitempty"`
 	Budget       int64     `json:"budget,omitempty"` // bytes; 0: a share of the disk or of memory
+
+	Schema        *Schema  `json:"schema,omitempty"`      // of messages whose topic has none
+	Events        []string `json:"events,omitempty"`      // the keys that lead to an envelope's list
+	TimeOfDay     *Field   `json:"time_of_day,omitempty"` // an unnamed TIME, added to Time
+	Order         []Path   `json:"order,omitempty"`       // breaks ties of time
+	Hash          *Hash    `json:"hash,omitempty"`
+	DropReusedIDs bool     `json:"drop_reused_ids,omitempty"`
+
+	Variables Variables `json:"-"`
+}
+
+// Schema is an Avro or Protobuf definition that the config names.
+type Schema struct {
+	File    string            `json:"file"`
+	Message string            `json:"message,omitempty"`
+	Files   map[string]string `json:"files"` // the text of File, and of the files that it imports, by name
+}
+
+// Hash lists the values to replace by their HMAC. A saved pipeline has no Key, and so cannot map events.
+type Hash struct {
+	Paths []Path `json:"paths"`
+	Key   []byte `json:"-"`
+	KeyID string `json:"key_id"` // tells keys apart without revealing them
 }
 
 // Location loads the pipeline's time zone.
@@ -71,6 +93,14 @@ type Path struct {
 	Keys []string `json:"keys,omitempty"` // for Attribute, the attribute's name alone
 }
 
+// Equal reports whether two paths are spelled alike.
+func (p Path) Equal(q Path) bool { return p.Meta == q.Meta && slices.Equal(p.Keys, q.Keys) }
+
+// Under reports whether p leads to the value at q or into it, ignoring case as look-ups do.
+func (p Path) Under(q Path) bool {
+	return p.Meta == q.Meta && len(p.Keys) >= len(q.Keys) && slices.EqualFunc(p.Keys[:len(q.Keys)], q.Keys, strings.EqualFold)
+}
+
 // Meta is a part of a message other than its data.
 type Meta string
 
@@ -88,59 +118,6 @@ func (p Path) String() string {
 	return strings.Join(append([]string{string(p.Meta)}, p.Keys...), ".")
 }
 
-// Field is a column. It is one of:
-//   - a scalar, or with Repeated an ARRAY of scalars: Type is set, and From defaults to the name;
-//   - a STRUCT that groups fields of the enclosing object: Fields is set and From is empty;
-//   - a STRUCT with From set: its fields' paths start at that object, or with Repeated at each object of that list.
-type Field struct {
-	Name     string     `json:"name,omitempty"`
-	Type     value.Type `json:"type,omitempty"`
-	Repeated bool       `json:"repeated,omitempty"`
-	From     []Path     `json:"from,omitempty"` // from, then each of also
-	Format   string     `json:"format,omitempty"`
-	Unit     string     `json:"unit,omitempty"`
-	Required bool       `json:"required,omitempty"`
-	Fields   []*Field   `json:"fields,omitempty"`
-}
-
-// Array is a repeated STRUCT column with an element for each event that matches When.
-type Array struct {
-	Name   string   `json:"name"`
-	When   Match    `json:"when,omitempty"`
-	Fields []*Field `json:"fields"`
-}
-
-// Match holds if all of its conditions do. Conditions are sorted by path and their values sorted,
-// so equal matches are deeply equal.
-type Match []Condition
-
-// Condition compares a value's text with each of Values; AnyValue matches whatever is not NULL.
-type Condition struct {
-	Path   Path     `json:"path"`
-	Values []string `json:"values"`
-}
-
-// AnyValue stands in a Condition for every value but NULL.
-const AnyValue = "*"
-
-// Rollup is a top-level total over a row's elements.
-type Rollup struct {
-	Name string   `json:"name"`
-	Op   Op       `json:"op"`
-	Of   []string `json:"of"` // column names, from an array down
-}
-
-// Op is what a Rollup computes.
-type Op string
-
-// Count counts an array's elements or a column's non-NULL values. The others are NULL when there is no value.
-const (
-	Count Op = "count"
-	Sum   Op = "sum"
-	Min   Op = "min"
-	Max   Op = "max"
-)
-
 // Window says when windows close. A zero Idle or MaxEvents is off.
 type Window struct {
 	Grace     time.Duration `json:"grace"`
@@ -155,6 +132,7 @@ type Window struct {
 type Partition struct {
 	RequireFilter bool          `json:"require_filter"`
 	Expire        time.Duration `json:"expire,omitempty"`
+	Forever       bool          `json:"forever,omitempty"` // the config says never, rather than nothing
 }
 
 // Summary asks for a materialized view of the rollups by day and these key columns.
