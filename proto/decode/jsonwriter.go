@@ -9,11 +9,14 @@ import (
 	"nestd/proto/value"
 )
 
-// DecodedAttribute marks a dead letter whose data is one event that has been decoded already. No schema and no
-// envelope applies to it again. What JSON cannot say is wrapped in a tag. This is a stored format:
+// DecodedAttribute marks data that has been decoded already, so that no schema applies to it again. What JSON cannot
+// say is wrapped in a tag. Dead letters hold such data, so this is a stored format:
 //
 //	{"@enum": ["RED", 2]}   {"@bytes": "AAE="}   {"@default": 0}
 const DecodedAttribute = "nestd_decoded"
+
+// The values of DecodedAttribute. An event has left its envelope, and a message may still be one.
+const decodedEvent, decodedMessage = "event", "message"
 
 const enumTag, bytesTag, defaultTag = "@enum", "@bytes", "@default"
 

@@ -10,9 +10,7 @@ import (
 // events gives each event of a message as JSON, or as its cause and source.
 func events(t testing.TB, d *Decoder, m *Message) (got []string) {
 	t.Helper()
-	if err := d.Open(t.Context(), m); err != nil {
-		t.Fatal(err)
-	}
+	d.Open(m)
 	for e := d.Next(); e != nil; e = d.Next() {
 		if e.Position != m.Position+len(got) {
 			t.Fatalf("event %d has position %d", len(got), e.Position)
@@ -62,7 +60,7 @@ func TestLongListTakesBoundedMemory(t *testing.T) {
 	if got := events(t, d, &Message{Data: []byte("[" + strings.Join(want, ",") + "]")}); !slices.Equal(got, want) {
 		t.Errorf("got %d events, want %d in order", len(got), len(want))
 	}
-	if held := cap(d.splitter.sequence.ahead.Items); held > 2*aheadItems {
+	if held := cap(d.reader.splitter.sequence.ahead.Items); held > 2*aheadItems {
 		t.Errorf("holds %d items", held)
 	}
 }

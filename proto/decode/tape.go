@@ -41,12 +41,13 @@ type Tape struct {
 
 // Reset empties the tape, and lets go of a huge event's memory.
 func (t *Tape) Reset() {
-	const keepItems, keepBytes = 1 << 16, 1 << 20
-	if cap(t.Items) > keepItems || cap(t.texts) > keepBytes {
+	if t.huge() {
 		*t = Tape{}
 	}
 	t.Items, t.texts = t.Items[:0], t.texts[:0]
 }
+
+func (t *Tape) huge() bool { return cap(t.Items) > 1<<16 || cap(t.texts) > 1<<20 }
 
 // Text gives the text of scalar i: a string's content, or another value's JSON. It is empty for an object or a list.
 func (t *Tape) Text(i int32) []byte {
