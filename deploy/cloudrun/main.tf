@@ -1,18 +1,48 @@
 module "base" {
   source = "../terraform"
 
-  project    = var.project
-  name       = var.name
-  dataset    = var.dataset
-  location   = coalesce(var.location, var.region)
-  publishers = var.publishers
-  disk       = false
+  project          = var.project
+  name             = var.name
+  sources          = var.sources
+  publishers       = var.publishers
+  dataset          = var.dataset
+  existing_dataset = var.existing_dataset
+  location         = coalesce(var.location, var.region)
+  region           = var.region
+  disk             = false
+  bucket           = var.bucket
+  existing_bucket  = var.existing_bucket
 }
 
 locals {
   config_dir  = "/etc/nestd"
   config_file = "nestd.yaml"
-  env         = merge(module.base.env, { NESTD_CONFIG = "${local.config_dir}/${local.config_file}" })
+  env         = merge({ NESTD_STATE = "none" }, module.base.env, { NESTD_CONFIG = "${local.config_dir}/${local.config_file}" })
+
+  memory_gib = coalesce(var.memory_gib, var.bucket || var.existing_bucket != null ? 1 : 2)
+  collector  = var.service && var.collector_image != null
+
+  # nestd sizes its memory from GOMEMLIMIT, whatever cgroup limit Cloud Run shows it.
+  daemon_env = merge(local.env, { GOMEMLIMIT = "${local.memory_gib * 870}MiB" })
+  # Each read of the config is a billed access to its secret.
+  daemon_args = ["run", "--poll", "30s"]
+}
+
+# Without the metrics sidecar, the alerts read nestd's log instead.
+module "alerts" {
+  source = "../monitoring"
+  count  = local.collector ? 0 : 1
+
+  project               = var.project
+  notification_channels = var.notification_channels
+  subscriptions         = join("|", values(module.base.subscriptions))
+  logs = {
+    name     = var.name
+    resource = var.service ? "cloud_run_revision" : "cloud_run_worker_pool"
+    label    = var.service ? "service_name" : "worker_pool_name"
+  }
+
+  depends_on = [google_project_service.api]
 }
 
 resource "google_project_service" "api" {
@@ -55,11 +85,21 @@ resource "google_secret_manager_secret_iam_member" "config" {
 }
 
 output "topic" {
-  description = "Where producers publish."
+  description = "Where producers of the default source publish."
   value       = module.base.topic
 }
 
+output "topics" {
+  description = "Where producers publish, by source."
+  value       = module.base.topics
+}
+
+output "state" {
+  description = "The config's state, for commands such as nestd flush."
+  value       = local.env.NESTD_STATE
+}
+
 output "status_page" {
-  description = "It answers only inside the project's network, and only to holders of roles/run.invoker."
-  value       = google_cloud_run_v2_service.daemon.uri
+  description = "A service has one. It answers only inside the project's network, and only to holders of roles/run.invoker."
+  value       = one(google_cloud_run_v2_service.daemon[*].uri)
 }

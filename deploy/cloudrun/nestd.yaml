@@ -1,6 +1,6 @@
 # Replace the pipeline's columns with your own; `nestd init` writes them from sample events.
 project: ${NESTD_PROJECT:-my-project}
-state: none
+state: ${NESTD_STATE:-gs://my-bucket/nestd}
 
 pipelines:
   events:
@@ -16,4 +16,3 @@ pipelines:
           event_id: STRING
           occurred_at: TIMESTAMP
           name: STRING
-    window: {max_age: 30m}

@@ -1,10 +1,13 @@
+# The alternative to the worker pool. It costs more, and has a status page and a sidecar for metrics.
 resource "google_cloud_run_v2_service" "daemon" {
+  count = var.service ? 1 : 0
+
   project  = var.project
   location = var.region
   name     = var.name
   ingress  = "INGRESS_TRAFFIC_INTERNAL_ONLY"
 
-  deletion_protection = false # it holds nothing that Pub/Sub does not
+  deletion_protection = false # its instances hold nothing that is not in the bucket or in Pub/Sub
 
   scaling {
     min_instance_count = var.instances
@@ -21,11 +24,10 @@ resource "google_cloud_run_v2_service" "daemon" {
     containers {
       name  = "nestd"
       image = var.image
-      args  = ["run"]
+      args  = local.daemon_args
 
       dynamic "env" {
-        # nestd sizes its budget from GOMEMLIMIT, whatever cgroup limit Cloud Run shows it beside a sidecar.
-        for_each = merge(local.env, { GOMEMLIMIT = "${var.memory_gib * 870}MiB" })
+        for_each = local.daemon_env
         content {
           name  = env.key
           value = env.value
@@ -37,7 +39,7 @@ resource "google_cloud_run_v2_service" "daemon" {
       }
 
       resources {
-        limits   = { cpu = "1", memory = "${var.memory_gib}Gi" }
+        limits   = { cpu = "1", memory = "${local.memory_gib}Gi" }
         cpu_idle = false # nestd works between requests
       }
 
@@ -101,7 +103,7 @@ resource "google_cloud_run_v2_service" "daemon" {
 
 # A sidecar shares its service's identity.
 resource "google_project_iam_member" "collector" {
-  for_each = toset(var.collector_image == null ? [] : ["roles/logging.logWriter", "roles/monitoring.metricWriter"])
+  for_each = toset(local.collector ? ["roles/logging.logWriter", "roles/monitoring.metricWriter"] : [])
 
   project = var.project
   role    = each.key

@@ -19,10 +19,46 @@ variable "name" {
   default     = "nestd"
 }
 
+variable "sources" {
+  description = "The subscriptions that pipelines read, as in ../terraform. Null creates one topic and one subscription."
+  type        = map(map(string))
+  default     = null
+}
+
 variable "dataset" {
-  description = "The BigQuery dataset to create. nestd can read and write every table in it."
+  description = "The BigQuery dataset. nestd can read and write every table in it."
   type        = string
   default     = "nestd"
+}
+
+variable "existing_dataset" {
+  description = "Whether the dataset exists already."
+  type        = bool
+  default     = false
+}
+
+variable "bucket" {
+  description = "Whether to create a bucket for the state. Without any bucket the state is none."
+  type        = bool
+  default     = true
+}
+
+variable "existing_bucket" {
+  description = "The name of a bucket to keep the state in instead. nestd can read and delete every object in it."
+  type        = string
+  default     = null
+}
+
+variable "service" {
+  description = "Whether to run a service, which has a status page and metrics, instead of a worker pool."
+  type        = bool
+  default     = false
+}
+
+variable "notification_channels" {
+  description = "Whom the alerts tell, as projects/PROJECT/notificationChannels/ID. A service with the sidecar takes its alerts from ../monitoring instead."
+  type        = list(string)
+  default     = []
 }
 
 variable "location" {
@@ -38,29 +74,29 @@ variable "publishers" {
 }
 
 variable "instances" {
-  description = "How many instances run. Each may write its own row for an entity and day, until compaction."
+  description = "How many instances run. With a bucket one writes and the others stand by. Without one, each may write its own row for an entity and day."
   type        = number
   default     = 1
 
   validation {
     condition     = var.instances >= 1
-    error_message = "Use at least 1: a backlog does not wake a Cloud Run service."
+    error_message = "Use at least 1: a backlog starts no Cloud Run instance."
   }
 }
 
 variable "memory_gib" {
-  description = "Each instance's memory, nearly half of which holds the open windows."
+  description = "Each instance's memory. Null means 1 with a bucket, and 2 without, where memory holds the open windows."
   type        = number
-  default     = 2
+  default     = null
 
   validation {
-    condition     = contains([1, 2, 3, 4], var.memory_gib)
-    error_message = "Use 1 to 4: Cloud Run gives one CPU no more. Beyond that, add instances."
+    condition     = contains([1, 2, 3, 4], coalesce(var.memory_gib, 1))
+    error_message = "Use 1 to 4: Cloud Run gives one CPU no more."
   }
 }
 
 variable "collector_image" {
-  description = "The sidecar that sends /metrics to Cloud Monitoring. Null leaves it out, and the alerts without data."
+  description = "A service's sidecar, which sends /metrics to Cloud Monitoring. Null leaves it out."
   type        = string
   default     = "us-docker.pkg.dev/cloud-ops-agents-artifacts/cloud-run-gmp-sidecar/cloud-run-gmp-sidecar:1.2.0"
 }

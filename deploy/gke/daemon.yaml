@@ -31,6 +31,12 @@ spec:
       serviceAccountName: nestd-daemon
       enableServiceLinks: false # they would set NESTD_ variables
       terminationGracePeriodSeconds: 30
+      affinity: # a regional Persistent Disk attaches only to these machine families
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: cloud.google.com/machine-family, operator: In, values: [e2, n1, n2, n2d]}
       securityContext:
         runAsNonRoot: true
         fsGroup: 65532

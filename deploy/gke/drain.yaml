@@ -14,6 +14,12 @@ spec:
       serviceAccountName: nestd-daemon
       enableServiceLinks: false
       restartPolicy: Never
+      affinity: # a regional Persistent Disk attaches only to these machine families
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: cloud.google.com/machine-family, operator: In, values: [e2, n1, n2, n2d]}
       securityContext:
         runAsNonRoot: true
         fsGroup: 65532

@@ -1,6 +1,6 @@
 # Replace the pipeline's columns with your own; `nestd init` writes them from sample events.
 project: ${NESTD_PROJECT:-my-project}
-state: /var/lib/nestd
+state: ${NESTD_STATE:-/var/lib/nestd}
 
 pipelines:
   events:

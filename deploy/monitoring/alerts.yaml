@@ -1,5 +1,6 @@
 # Prometheus alerting rules. main.tf makes Cloud Monitoring policies of them,
 # so every `for` is in minutes and no annotation is a template.
+# The annotation `log` is the same alert as a filter on nestd's status lines, for where no metrics are collected.
 groups:
   - name: nestd
     rules:
@@ -29,6 +30,23 @@ groups:
           summary: A replica does not answer.
           description: The windows on its disk are not written until it runs again or the disk is drained.
 
+      - alert: NestdPodPending
+        expr: max by (namespace, pod) (kube_pod_status_phase{phase="Pending", pod=~"nestd-.*"}) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A pod cannot start.
+          description: See why with `kubectl describe pod`. Usually no node can attach its disk, whose windows then wait.
+
+      # Only Pub/Sub can tell a stream that has gone silent from a quiet topic. An hour is past any max_age of state: none.
+      - alert: NestdMessagesWaiting
+        expr: max by (subscription_id) (pubsub_googleapis_com:subscription_oldest_unacked_message_age{subscription_id=~"nestd.*"}) > 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A message has waited in a subscription for over an hour.
+          description: If nestd is running and reports no problem, check Pub/Sub's throughput quota, then restart nestd.
+
       - alert: NestdEventsOverdue
         expr: max by (pipeline) (nestd_overdue_seconds) > 900
         for: 5m
@@ -36,6 +54,7 @@ groups:
         annotations:
           summary: Events should have reached BigQuery over 15 minutes ago.
           description: nestd holds them and keeps trying. The status page and the log give BigQuery's answer.
+          log: jsonPayload.overdue_seconds > 1200
 
       - alert: NestdPullPaused
         expr: max by (pipeline) (avg_over_time(nestd_pull_paused[10m])) > 0.5
@@ -44,6 +63,7 @@ groups:
         annotations:
           summary: A pipeline is at its budget and mostly not pulling.
           description: If appends fail, fix that. Otherwise give it more disk or memory.
+          log: jsonPayload.paused = true AND jsonPayload.problem_seconds > 300
 
       # The gap's change, since Managed Service for Prometheus counts from a series' first sample.
       - alert: NestdEventsUnaccounted
@@ -58,6 +78,7 @@ groups:
         annotations:
           summary: Received events do not equal those written, duplicate, skipped, dead and held.
           description: This is a bug in nestd. Keep the logs and a snapshot of the disk.
+          log: jsonPayload.unaccounted > 0
 
       - alert: NestdDeadLetterFlood
         expr: |
@@ -68,6 +89,7 @@ groups:
         annotations:
           summary: Over 1% of events are dead letters.
           description: See why with `nestd dead list`, fix the producer or the config, then run `nestd dead replay`.
+          log: jsonPayload.dead_share > 0.01
 
       - alert: NestdBacklog
         expr: max by (pipeline) (nestd_subscription_lag_seconds) > 900
@@ -76,6 +98,7 @@ groups:
         annotations:
           summary: A pipeline is over 15 minutes behind its subscription.
           description: If the lag keeps growing while nestd pulls, add CPU or replicas.
+          log: jsonPayload.lag_seconds > 1800
 
       - alert: NestdStateNearBudget
         expr: max by (pipeline) (nestd_state_bytes / (nestd_state_budget_bytes > 0)) > 0.6
@@ -84,6 +107,7 @@ groups:
         annotations:
           summary: A pipeline's state is over 60% of its budget.
           description: From 70% on, windows close early, which makes more rows. Give it more disk or memory.
+          log: jsonPayload.budget_share > 0.6
 
       - alert: NestdAppendsFailing
         expr: sum by (pipeline, kind) (rate(nestd_append_errors_total[5m])) > 0
@@ -100,6 +124,7 @@ groups:
         annotations:
           summary: A batch lost its stream and was sent again, so the table may repeat events.
           description: The views hide the repeats, and `nestd compact` removes them.
+          log: jsonPayload.resent > 0
 
       - alert: NestdNewUnmappedField
         expr: |
@@ -118,6 +143,7 @@ groups:
         annotations:
           summary: A new config was refused, and the old one still runs.
           description: The status page says why. Fix the file now, because a restart would fail on it.
+          log: jsonPayload.config_refused = true
 
       - alert: NestdProblem
         expr: max by (pipeline) (nestd_problems) > 0
@@ -126,3 +152,4 @@ groups:
         annotations:
           summary: A pipeline has had a problem for 15 minutes.
           description: The status page and the log name it.
+          log: jsonPayload.problem_seconds > 900

@@ -191,3 +191,28 @@ tests:
         exp_samples:
           - {labels: '{alertname="NestdConfigRefused"}', value: 1}
       - {expr: *firing, eval_time: 20m, exp_samples: []}
+
+  - name: a stream goes silent behind a healthy daemon
+    interval: 1m
+    input_series:
+      - {series: 'nestd_build_info{version="v1"}', values: 1x120}
+      - {series: 'pubsub_googleapis_com:subscription_oldest_unacked_message_age{subscription_id="nestd"}', values: 0+60x90}
+      - {series: 'pubsub_googleapis_com:subscription_oldest_unacked_message_age{subscription_id="other"}', values: 0+60x90}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 55m, exp_samples: []}
+      - expr: *firing
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="NestdMessagesWaiting",subscription_id="nestd"}', value: 1}
+
+  - name: a second replica finds no node for its disk
+    interval: 1m
+    input_series:
+      - {series: 'nestd_build_info{version="v1"}', values: 1x120}
+      - {series: 'kube_pod_status_phase{namespace="nestd",pod="nestd-0",phase="Pending"}', values: 1x2 0x30}
+      - {series: 'kube_pod_status_phase{namespace="nestd",pod="nestd-1",phase="Pending"}', values: 1x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="NestdPodPending",namespace="nestd",pod="nestd-1"}', value: 1}

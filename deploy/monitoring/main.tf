@@ -1,4 +1,4 @@
-# alerts.yaml as Cloud Monitoring policies. Apply it once per project: they cover every nestd in it.
+# alerts.yaml as Cloud Monitoring policies. Apply it once per project: they cover every nestd in it that exports metrics.
 
 variable "project" {
   description = "The id of the project that receives the metrics."
@@ -10,8 +10,19 @@ variable "notification_channels" {
   type        = list(string)
 }
 
+variable "subscriptions" {
+  description = "A regular expression for the names of nestd's subscriptions."
+  type        = string
+  default     = "nestd.*"
+}
+
+locals {
+  rules = { for rule in yamldecode(file("${path.module}/alerts.yaml")).groups[0].rules : rule.alert => rule }
+}
+
 resource "google_monitoring_alert_policy" "nestd" {
-  for_each = { for rule in yamldecode(file("${path.module}/alerts.yaml")).groups[0].rules : rule.alert => rule }
+  # Pub/Sub's own metric needs no collector.
+  for_each = { for name, rule in local.rules : name => rule if var.logs == null || name == "NestdMessagesWaiting" }
 
   project               = var.project
   display_name          = each.key
@@ -23,7 +34,7 @@ resource "google_monitoring_alert_policy" "nestd" {
     display_name = each.value.annotations.summary
 
     condition_prometheus_query_language {
-      query               = each.value.expr
+      query               = replace(each.value.expr, "subscription_id=~\"nestd.*\"", "subscription_id=~\"${var.subscriptions}\"")
       duration            = "${trimsuffix(each.value.for, "m") * 60}s"
       evaluation_interval = "60s"
 

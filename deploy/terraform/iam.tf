@@ -42,7 +42,7 @@ resource "google_bigquery_dataset_access" "nestd" {
   for_each = local.dataset_permissions
 
   project       = var.project
-  dataset_id    = google_bigquery_dataset.events.dataset_id
+  dataset_id    = local.dataset
   role          = google_project_iam_custom_role.dataset[each.key].name
   user_by_email = google_service_account.nestd[each.key].email
 }
@@ -73,14 +73,47 @@ resource "google_project_iam_member" "summaries" {
   }
 }
 
+locals {
+  # Grants on the default source have no prefix.
+  prefixes = { for key in keys(var.sources) : key => key == "default" ? "" : "${key}/" }
+}
+
 # The viewer role lets nestd read the subscription's settings.
 resource "google_pubsub_subscription_iam_member" "daemon" {
-  for_each = toset(["roles/pubsub.subscriber", "roles/pubsub.viewer"])
+  for_each = {
+    for pair in setproduct(keys(var.sources), ["roles/pubsub.subscriber", "roles/pubsub.viewer"]) :
+    "${local.prefixes[pair[0]]}${pair[1]}" => { source = pair[0], role = pair[1] }
+  }
 
   project      = var.project
-  subscription = google_pubsub_subscription.events.name
-  role         = each.key
+  subscription = local.subscriptions[each.value.source]
+  role         = each.value.role
   member       = google_service_account.nestd["daemon"].member
+}
+
+# nestd asks the topic for its schema's name, and then the schema for each revision.
+resource "google_pubsub_topic_iam_member" "schema" {
+  for_each = { for key, source in var.sources : key => source if source.schema != null }
+
+  topic  = local.topics[each.key]
+  role   = "roles/pubsub.viewer"
+  member = google_service_account.nestd["daemon"].member
+}
+
+resource "google_pubsub_schema_iam_member" "daemon" {
+  for_each = toset(compact(values(var.sources)[*].schema))
+
+  schema = each.key
+  role   = "roles/pubsub.viewer"
+  member = google_service_account.nestd["daemon"].member
+}
+
+resource "google_storage_bucket_iam_member" "daemon" {
+  count = local.uses_bucket ? 1 : 0
+
+  bucket = local.bucket
+  role   = "roles/storage.objectUser"
+  member = google_service_account.nestd["daemon"].member
 }
 
 # Only compaction runs queries, so only it can run up a query bill.
@@ -91,12 +124,15 @@ resource "google_project_iam_member" "compact" {
 }
 
 resource "google_pubsub_topic_iam_member" "publisher" {
-  for_each = var.publishers
+  for_each = {
+    for pair in setproduct(keys(local.new_topics), var.publishers) :
+    "${local.prefixes[pair[0]]}${pair[1]}" => { source = pair[0], member = pair[1] }
+  }
 
   project = var.project
-  topic   = google_pubsub_topic.events.name
+  topic   = google_pubsub_topic.events[each.value.source].name
   role    = "roles/pubsub.publisher"
-  member  = each.key
+  member  = each.value.member
 }
 
 # The Kubernetes service accounts are those of ../gke/accounts.yaml.

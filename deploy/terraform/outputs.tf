@@ -1,15 +1,25 @@
 output "topic" {
-  description = "Where producers publish."
-  value       = google_pubsub_topic.events.id
+  description = "Where producers of the default source publish."
+  value       = lookup(local.topics, "default", null)
+}
+
+output "topics" {
+  description = "Where producers publish, by source."
+  value       = local.topics
+}
+
+output "subscriptions" {
+  description = "What nestd reads, by source."
+  value       = local.subscriptions
 }
 
 output "env" {
-  description = "The variables that the shipped nestd.yaml files expand."
-  value = {
-    NESTD_PROJECT      = var.project
-    NESTD_SUBSCRIPTION = google_pubsub_subscription.events.name
-    NESTD_DATASET      = google_bigquery_dataset.events.dataset_id
-  }
+  description = "The variables for nestd.yaml to expand. The source called orders gives NESTD_SUBSCRIPTION_ORDERS."
+  value = merge(
+    { NESTD_PROJECT = var.project, NESTD_DATASET = local.dataset },
+    { for key, name in local.subscriptions : "NESTD_SUBSCRIPTION${key == "default" ? "" : "_${upper(replace(key, "-", "_"))}"}" => name },
+    local.uses_bucket ? { NESTD_STATE = "gs://${local.bucket}/${var.name}" } : {},
+  )
 }
 
 output "service_accounts" {
@@ -20,6 +30,9 @@ output "service_accounts" {
   depends_on = [
     google_bigquery_dataset_access.nestd,
     google_project_iam_member.compact,
+    google_pubsub_schema_iam_member.daemon,
     google_pubsub_subscription_iam_member.daemon,
+    google_pubsub_topic_iam_member.schema,
+    google_storage_bucket_iam_member.daemon,
   ]
 }

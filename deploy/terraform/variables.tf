@@ -14,10 +14,37 @@ variable "name" {
   }
 }
 
+variable "sources" {
+  description = "The subscriptions that pipelines read. For each, what is not named here is created."
+  type = map(object({
+    topic        = optional(string)           # an existing one, as projects/PROJECT/topics/NAME
+    subscription = optional(string)           # the name of an existing pull subscription in this project
+    schema       = optional(string)           # the topic's, as projects/PROJECT/schemas/NAME
+    encoding     = optional(string, "BINARY") # or JSON; for a topic that is created with a schema
+  }))
+  default  = { default = {} }
+  nullable = false
+
+  validation {
+    condition     = length(var.sources) > 0 && alltrue([for key in keys(var.sources) : can(regex("^[a-z][a-z0-9-]*$", key))])
+    error_message = "Give at least one source, and name each with lower-case letters, digits and hyphens."
+  }
+  validation {
+    condition     = alltrue([for source in values(var.sources) : source.schema == null || source.subscription == null || source.topic != null])
+    error_message = "An existing subscription with a schema needs its topic too, so that nestd may ask the topic for the schema."
+  }
+}
+
 variable "dataset" {
-  description = "The BigQuery dataset to create. nestd can read and write every table in it."
+  description = "The BigQuery dataset. nestd can read and write every table in it."
   type        = string
   default     = "nestd"
+}
+
+variable "existing_dataset" {
+  description = "Whether the dataset exists already."
+  type        = bool
+  default     = false
 }
 
 variable "location" {
@@ -27,9 +54,27 @@ variable "location" {
 }
 
 variable "disk" {
-  description = "Whether nestd keeps its state on a disk. False goes with state: none."
+  description = "Whether nestd keeps its state on a disk, unless it has a bucket. False goes with state: none."
   type        = bool
   default     = true
+}
+
+variable "bucket" {
+  description = "Whether to create a bucket for nestd's state."
+  type        = bool
+  default     = false
+}
+
+variable "existing_bucket" {
+  description = "The name of a bucket to keep the state in instead. nestd can read and delete every object in it."
+  type        = string
+  default     = null
+}
+
+variable "region" {
+  description = "The bucket's region. Choose the one where nestd runs, since transfer within a region is free."
+  type        = string
+  default     = "us-central1"
 }
 
 variable "retention_days" {
