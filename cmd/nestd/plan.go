@@ -62,7 +62,7 @@ func planCommand() *cobra.Command {
 			return err
 		}
 		defer reader.Close()
-		o.Layout, o.Stateless, o.Now, o.Progress = layout, cfg.Stateless(), time.Now(), cmd.ErrOrStderr()
+		o.Layout, o.State, o.Now, o.Progress = layout, plan.StateOf(cfg.State), time.Now(), cmd.ErrOrStderr()
 		report, err := plan.Run(cmd.Context(), reader, o)
 		if err != nil && cmd.Context().Err() != nil {
 			return errors.New("interrupted")

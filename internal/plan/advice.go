@@ -1,11 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"time"
-
-	"nestd/internal/config"
 )
 
 // Advice is a finding. Codes are stable, and texts are not.
@@ -17,10 +17,29 @@ type Advice struct {
 const (
 	littleSaving = 0.05
 	smallTable   = 10e9
-	smallMachine = 15 // dollars a month: a guess, which decides only a sentence
 )
 
-func (l *Line) needsDisk() bool { return l.window.MaxAge > config.MaxStatelessAge }
+// recommend marks the freshest window that keeps nine tenths of the whole day's saving, if nesting pays at all.
+func (r *Report) recommend() {
+	const enough = 0.9
+	whole := r.WholeDay()
+	if whole.Saving() < littleSaving {
+		return
+	}
+	best := whole
+	for i := range r.Windows {
+		if l := &r.Windows[i]; l.Saving() >= enough*whole.Saving() && l.MedianDelay < best.MedianDelay {
+			best = l
+		}
+	}
+	best.Recommended = true
+}
+
+// against reports whether any advice speaks against the config as it is.
+func (r *Report) against() bool {
+	codes := []string{"nothing_written", "nesting_loses", "saves_little", "window_saves_little", "subscription_cheaper"}
+	return slices.ContainsFunc(r.Advice, func(a Advice) bool { return slices.Contains(codes, a.Code) })
+}
 
 func (r *Report) add(code, text string) { r.Advice = append(r.Advice, Advice{code, text}) }
 
@@ -62,8 +81,11 @@ func (r *Report) adviseOnWindow(o Options) {
 		}
 		r.add("window_saves_little", fmt.Sprintf("The configured window %s. Lengthen it, or run nestd compact daily to get the whole day's saving.", result))
 	}
-	if o.Stateless {
-		r.add("needs_disk", "With state: none, max_age is at most 50m. The longer windows need a state directory.")
+	best := r.line(func(l Line) bool { return l.Recommended })
+	r.add("recommended_window", fmt.Sprintf("Recommended window: %s. It saves %s at a median delay of %s, and no fresher one tried keeps nine tenths of the whole day's saving.",
+		best.Name, percent(best.Saving()), duration(best.MedianDelay)))
+	if o.State == NoState {
+		r.add("needs_disk", "With state: none, max_age is at most 50m. The longer windows need a bucket or a state directory.")
 	}
 }
 
@@ -73,25 +95,25 @@ func (r *Report) adviseOnMoney(o Options) {
 		rate, at = r.Sample.BusiestDay, "If the sample's busiest day (%s) is all of a day's traffic"
 	}
 	if size := float64(r.Backlog.FlatBytes) / float64(r.Sample.Read) * float64(rate) * keepDays(o); size < smallTable {
-		r.add("table_too_small", fmt.Sprintf(at+", %.4g days make a flat table of %s. Under about 10 GB, the saving is too small to matter.",
-			events(rate), keepDays(o), bytesOf(int64(size))))
+		r.add("table_too_small", fmt.Sprintf(at+", %s make a flat table of %s. Under about 10 GB, the saving is too small to matter.",
+			events(rate), days(keepDays(o)), bytesOf(int64(size))))
 	}
-	if r.Costs == nil {
-		return
+	if r.Costs != nil {
+		r.compareWithSubscription()
+		r.adviseOnSetup()
 	}
+}
+
+func (r *Report) compareWithSubscription() {
 	own, flat := r.Configured().Cost, r.Costs.Subscription
 	extra, perScan := own.Total-flat.Total, flat.FullScan-own.FullScan
 	if extra < 0 {
-		machine := "nestd's machine has to be paid out of that."
-		if -extra < smallMachine {
-			machine = "That is unlikely to pay for nestd's machine, so unless the table is scanned often, the subscription is cheaper."
-		}
-		r.add("nestd_cheaper", fmt.Sprintf("The configured window costs %s a month less than a BigQuery subscription, and each further full scan %s. %s",
-			dollars(-extra), lessOrMore(perScan), machine))
+		r.add("nestd_cheaper", fmt.Sprintf("As configured, nestd and its machine cost %s a month less than a BigQuery subscription, and each further full scan %s.",
+			dollars(-extra), lessOrMore(perScan)))
 		return
 	}
-	text := fmt.Sprintf("A plain BigQuery subscription is cheaper than the configured window, by %s a month plus nestd's machine.", dollars(extra))
-	if perScan > 0 {
+	text := fmt.Sprintf("A plain BigQuery subscription costs %s a month less than nestd as configured, with its machine.", dollars(extra))
+	if perScan >= 0.01 {
 		text += fmt.Sprintf(" Nesting makes that up at %s full scans a month.", comma(1+int64(math.Ceil(extra/perScan))))
 	}
 	r.add("subscription_cheaper", text)
@@ -102,6 +124,15 @@ func lessOrMore(saved float64) string {
 		return dollars(-saved) + " more"
 	}
 	return dollars(saved) + " less"
+}
+
+// adviseOnSetup names the cheapest setup that is exactly-once, if it beats both the config and the subscription.
+func (r *Report) adviseOnSetup() {
+	safe := slices.DeleteFunc(slices.Clone(r.Costs.Setups), func(s Setup) bool { return s.State == NoState })
+	best := slices.MinFunc(safe, func(a, b Setup) int { return cmp.Compare(a.Total, b.Total) })
+	if flat := r.Costs.Subscription.Total; best.Total < min(r.Configured().Cost.Total, flat) {
+		r.add("cheaper_setup", fmt.Sprintf("With %s, the bill is %s a month: %.2f times the subscription's.", best.describe(), dollars(best.Total), best.Total/flat))
+	}
 }
 
 func (r *Report) adviseOnSample(o Options) {

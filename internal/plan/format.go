@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
 	"time"
 
 	"nestd/internal/config"
@@ -21,12 +20,8 @@ func bytesOf(n int64) string { return humanize.BytesN(uint64(n), 3) }
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", math.Round(1000*share)/10+0) } // adding 0 unsigns a zero
 
-// change spells a saving as a difference from the flat table.
-func change(saved float64) string {
-	if text := percent(-saved); strings.HasPrefix(text, "-") || text == "0.0%" {
-		return text
-	}
-	return "+" + percent(-saved)
+func days(n float64) string {
+	return comma(int64(math.Round(n))) + " " + english.PluralWord(int(math.Round(n)), "day", "")
 }
 
 func dollars(amount float64) string {

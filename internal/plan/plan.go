@@ -25,9 +25,9 @@ import (
 
 // Options say what to try, and what to price.
 type Options struct {
-	Layout    *proto.Layout
-	Stateless bool
-	// Windows are overrides of the configured window, as spec.Window.With takes them. By default a range is tried.
+	Layout *proto.Layout
+	State  State
+	// Windows are overrides of the configured window, as config.OverrideWindow takes them. By default a range is tried.
 	Windows []string
 	// EventsPerDay, unless 0, is the traffic to price.
 	EventsPerDay int64
@@ -78,6 +78,7 @@ type Line struct {
 	Name          string `json:"name"`
 	Settings      string `json:"settings"` // as --window takes them
 	Configured    bool   `json:"configured"`
+	Recommended   bool   `json:"recommended"`
 	WholeDay      bool   `json:"whole_day"`
 	EqualsBacklog bool   `json:"equals_backlog"` // in rows and bytes
 	Outcome
@@ -129,6 +130,7 @@ func Run(ctx context.Context, reader *files.Reader, o Options) (_ *Report, err e
 		line.Skipped, line.Dead = r.Backlog.Skipped, line.Dead+rejected
 		line.EqualsBacklog = line.Rows == r.Backlog.Rows && line.NestedBytes == r.Backlog.NestedBytes
 	}
+	r.recommend()
 	if o.EventsPerDay > 0 && r.Backlog.Written > 0 {
 		r.price(o)
 	}

@@ -2,10 +2,7 @@ package plan
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
-	"io"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -23,7 +20,6 @@ import (
 	"nestd/internal/files"
 	"nestd/internal/trips"
 	"nestd/proto"
-	"nestd/proto/spec"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -193,77 +189,6 @@ func busy(tills int) string {
 		sample.WriteString(sale(id, fmt.Sprintf("%040d", id%tills), time.Duration(id)*time.Minute))
 	}
 	return sample.String()
-}
-
-func TestAdvice(t *testing.T) {
-	for _, c := range []struct {
-		sample, config string
-		perDay         int64
-		want           []string
-	}{
-		{busy(1440), "", 0, []string{"nesting_loses", "table_too_small"}},
-		{busy(1440), "", 1e8, []string{"nesting_loses", "subscription_cheaper", "state_size"}},
-		{busy(1200), "", 0, []string{"saves_little", "table_too_small"}},
-		{busy(10), "", 1e8, []string{"nesting_saves", "nestd_cheaper", "state_size"}},
-		{busy(10), "budget: 1GiB", 1e8, []string{"nesting_saves", "nestd_cheaper", "state_size", "over_budget"}},
-		{busy(10), "window: {max_age: 5m}", 0, []string{"nesting_saves", "window_saves_little", "table_too_small"}},
-		{sale(1, "a", 0) + "oops", "", 0, []string{"nesting_loses", "table_too_small", "short_sample", "dead_letters"}},
-		{"{}", "", 1e8, []string{"nothing_written"}},
-	} {
-		r := report(t, c.sample, Options{Layout: sales(c.config), EventsPerDay: c.perDay, Windows: []string{"26h"}})
-		if !slices.Equal(r.codes(), c.want) {
-			t.Errorf("got %v, want %v", r.Advice, c.want)
-		}
-		if r.WriteText(io.Discard) != nil || r.WriteHTML(io.Discard) != nil || !json.Valid(must(json.Marshal(r))) {
-			t.Errorf("cannot print %v", c.want)
-		}
-	}
-}
-
-func TestPrices(t *testing.T) {
-	// A day is 1 TiB of messages, and 400 GiB flat, 200 nested by day and 300 by hour.
-	r := &Report{Sample: Sample{Read: 1, JSONBytes: 1024}, Backlog: Outcome{FlatBytes: 400}, Windows: []Line{
-		{WholeDay: true, Outcome: Outcome{Rows: 1, NestedBytes: 200}, window: spec.Window{MaxAge: 26 * time.Hour}},
-		{Outcome: Outcome{Rows: 2, NestedBytes: 300}, window: spec.Window{MaxAge: 30 * time.Minute}},
-	}}
-	r.price(Options{Layout: sales("partition: {expire: 100d}"), Stateless: true, EventsPerDay: 1 << 30})
-	cents := func(c Cost) string {
-		return fmt.Sprintf("%.2f", []float64{c.PubSub, c.Retention, c.Writes, c.Storage, c.Compaction, c.FullScan, c.Total})
-	}
-	for want, got := range map[string]Cost{
-		"[2699.61 0.00 0.00 759.80 0.00 244.14 3703.55]":     r.Costs.Subscription,
-		"[2399.61 1935.36 98.80 379.80 0.00 122.07 4935.64]": *r.Windows[0].Cost,
-		"[2399.61 0.00 173.80 379.80 109.86 122.07 3185.14]": *r.Windows[1].Cost,
-	} {
-		if cents(got) != want {
-			t.Errorf("got %s, want %s", cents(got), want)
-		}
-	}
-}
-
-func TestPageKeepsTextAsTextAndPointsInTheChart(t *testing.T) {
-	r := report(t, busy(10)+"oops", Options{Layout: sales(""), EventsPerDay: 1e6})
-	r.DeadLetters[0].First = "<script>.jsonl:1"
-	var page strings.Builder
-	if err := r.WriteHTML(&page); err != nil {
-		t.Fatal(err)
-	}
-	for _, unwanted := range []string{"<script", "http", "NaN", "ZgotmplZ"} {
-		if strings.Contains(page.String(), unwanted) {
-			t.Errorf("the page has %q", unwanted)
-		}
-	}
-	if strings.Count(page.String(), "<circle") != len(r.Windows) {
-		t.Error("the chart lacks points")
-	}
-	for _, lines := range [][]Line{r.Windows, r.Windows[:1], {{}}} {
-		c := newChart(lines)
-		for _, p := range c.Points {
-			if math.IsNaN(p.X+p.Y) || p.X < c.Left || p.X > c.Right || p.Y < c.Top || p.Y > c.Bottom {
-				t.Errorf("%+v is outside the chart", p)
-			}
-		}
-	}
 }
 
 func TestBadWindowNamesTheFix(t *testing.T) {

@@ -17,12 +17,14 @@ import (
 
 // Sample describes what was read.
 type Sample struct {
-	Read       int64     `json:"read"`
-	JSONBytes  int64     `json:"json_bytes"`
-	Days       int       `json:"days"` // that have events
-	BusiestDay int64     `json:"busiest_day_events"`
-	First      time.Time `json:"first_event"`
-	Last       time.Time `json:"last_event"`
+	Read      int64 `json:"read"`
+	JSONBytes int64 `json:"json_bytes"`
+	// CompressedBytes is what the same events would take in compressed batches.
+	CompressedBytes int64     `json:"compressed_bytes"`
+	Days            int       `json:"days"` // that have events
+	BusiestDay      int64     `json:"busiest_day_events"`
+	First           time.Time `json:"first_event"`
+	Last            time.Time `json:"last_event"`
 	// OutOfRange counts the events of days that the daemon would refuse today. They are replayed all the same.
 	OutOfRange int64 `json:"out_of_range"`
 }
@@ -67,6 +69,7 @@ func (r *Report) read(ctx context.Context, reader *files.Reader, sorted *sorter,
 	encoder, streamable := feed.NewEncoder(o.Layout, o.Now, proto.AllDays), o.Layout.Streamable(o.Now)
 	dead, days, s := reasons{}, map[int32]int64{}, &r.Sample
 	var arrivals window.Arrivals
+	var compression compressionMeter
 	for committed := int64(0); ; {
 		record, err := reader.Next()
 		ended := errors.Is(err, io.EOF)
@@ -85,6 +88,7 @@ func (r *Report) read(ctx context.Context, reader *files.Reader, sorted *sorter,
 			break
 		}
 		s.JSONBytes += int64(len(record.Data))
+		compression.add(record.Data)
 		events, letters := encoder.Encode(record)
 		for _, l := range letters {
 			dead.add(l.Cause, l.Reason, record.Where(), 1)
@@ -114,6 +118,7 @@ func (r *Report) read(ctx context.Context, reader *files.Reader, sorted *sorter,
 	}
 	r.Backlog, s.Days = backlog.outcome(), len(days)
 	r.Backlog.Dead += rejected
+	s.CompressedBytes = compression.estimate(s.JSONBytes)
 	if s.Read = backlog.store.Stats().Received + rejected; s.Read == 0 {
 		return 0, errors.New("the sample has no events: give a file of JSON objects, or a table with rows below its header")
 	}
