@@ -1,8 +1,11 @@
 package config
 
 import (
+	"path/filepath"
+
 	"go.yaml.in/yaml/v3"
 
+	"nestd/proto/decode/schema"
 	"nestd/proto/spec"
 )
 
@@ -15,10 +18,14 @@ func (l *loader) schema(n *yaml.Node) *spec.Schema {
 	if file == nil {
 		return nil
 	}
-	schema := &spec.Schema{File: l.text(file)}
-	schema.Files = map[string]string{schema.File: string(l.namedFile(file, schema.File))}
-	if n := s.values["message"]; n != nil {
-		schema.Message = l.text(n)
+	path, message := l.text(file), ""
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(l.folder, path)
 	}
-	return schema
+	if n := s.values["message"]; n != nil {
+		message = l.text(n)
+	}
+	definition, err := schema.ReadFile(path, message)
+	l.check(file, err)
+	return definition
 }

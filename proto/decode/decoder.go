@@ -16,9 +16,9 @@ type Options struct {
 	Revisions Revisions
 }
 
-func (o *Options) schemaOf(revision string) Schema {
+func (o *Options) schemaOf(m *Message) Schema {
 	if o.Revisions != nil {
-		if schema := o.Revisions.Find(revision); schema != nil {
+		if schema := o.Revisions.Find(m); schema != nil {
 			return schema
 		}
 	}
@@ -57,8 +57,8 @@ func (d *Decoder) Open(m *Message) {
 	if decoded := m.Attributes[DecodedAttribute]; decoded != "" {
 		f = format{tagged: true}
 		d.unwrap = d.unwrap && decoded == decodedMessage
-	} else if revision := m.Attributes[SchemaRevisionAttribute]; revision != "" {
-		f.schema, f.encoding = d.options.schemaOf(revision), m.Attributes[SchemaEncodingAttribute]
+	} else if m.Attributes[SchemaRevisionAttribute] != "" {
+		f.schema, f.encoding = d.options.schemaOf(m), m.Attributes[SchemaEncodingAttribute]
 	}
 	d.message, d.events = m, 0
 	d.envelope.next, d.envelope.end, d.envelope.expanded = 0, 0, 0

@@ -22,13 +22,13 @@ type Schema interface {
 
 // Revisions finds the revisions of a topic's schema. It is safe for concurrent use.
 type Revisions interface {
-	// Find gives what reads the messages that name a revision, or nil if the topic has no schema. It does not wait.
-	Find(revision string) Schema
+	// Find gives what reads a message that names a revision, or nil if there is nothing. It does not wait.
+	Find(m *Message) Schema
 }
 
 var (
-	errNoSchema = &Error{BadMessage, "binary Avro or Protobuf, but its topic's schema is not known here; " +
-		"give the definition as schema: {file: FILE} in the config"}
+	errNoSchema = &Error{BadMessage, "binary Avro or Protobuf, but the schema revision that it names is deleted, unusable or not the topic's; " +
+		"give that definition as schema: {file: FILE} in the config"}
 	errNames = &Error{OverLimit, fmt.Sprintf("more than %d MiB with its schema's field names; split it into several events", MaxExpandedBytes>>20)}
 )
 

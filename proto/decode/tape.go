@@ -1,8 +1,6 @@
 package decode
 
 import (
-	"math"
-
 	"github.com/go-faster/jx"
 
 	"nestd/proto/value"
@@ -36,7 +34,8 @@ func (it *Item) Typed() value.Typed { return value.Typed{Form: it.form, Bits: it
 // Its texts point into the message, and are valid until the next event is read.
 type Tape struct {
 	Items []Item
-	texts []byte // texts that the message does not hold as they are
+	texts []byte  // texts that the message does not hold as they are
+	order []int32 // scratch for sorting members
 }
 
 // Reset empties the tape, and lets go of a huge event's memory.
@@ -85,93 +84,6 @@ func (t *Tape) Keep(text []byte) []byte {
 func (t *Tape) SetString(i int32, text []byte) {
 	it := &t.Items[i]
 	it.Kind, it.form, it.text = value.KindString, value.FormText, t.Keep(text)
-}
-
-// Len counts the items, and so is the index of the next one.
-func (t *Tape) Len() int32 { return int32(len(t.Items)) }
-
-// Full reports whether the event has as many values as it may.
-func (t *Tape) Full() bool { return len(t.Items) > MaxValues }
-
-func (t *Tape) add(key []byte, kind value.Kind, form value.Form, bits uint64, text []byte) {
-	// Filling the item in place is faster than copying one in.
-	t.Items = append(t.Items, Item{})
-	it := &t.Items[len(t.Items)-1]
-	it.Key, it.text, it.bits, it.End, it.Kind, it.form = key, text, bits, int32(len(t.Items)), kind, form
-}
-
-// Add appends a scalar that has this text. It does not copy the key or the text.
-func (t *Tape) Add(key []byte, kind value.Kind, text []byte) {
-	t.add(key, kind, value.FormText, 0, text)
-}
-
-// Begin appends an object or a list, and gives its index for Finish. What is added until then is inside it.
-func (t *Tape) Begin(key []byte, kind value.Kind) int32 {
-	t.Add(key, kind, nil)
-	return t.Len() - 1
-}
-
-// Finish ends the object or list at index i.
-func (t *Tape) Finish(i int32) { t.Items[i].End = t.Len() }
-
-var trueText, falseText = []byte("true"), []byte("false")
-
-// AddBool appends a boolean.
-func (t *Tape) AddBool(key []byte, v bool) {
-	text := falseText
-	if v {
-		text = trueText
-	}
-	t.Add(key, value.KindBool, text)
-}
-
-// AddInt appends an integer.
-func (t *Tape) AddInt(key []byte, v int64) {
-	t.add(key, value.KindNumber, value.FormInt, uint64(v), nil)
-}
-
-var nanText, infinityText, minusInfinityText = []byte("NaN"), []byte("Infinity"), []byte("-Infinity")
-
-// AddDouble appends a number, or the string that names a value for which JSON has no number.
-func (t *Tape) AddDouble(key []byte, v float64) {
-	switch {
-	case math.Abs(v) <= math.MaxFloat64:
-		t.add(key, value.KindNumber, value.FormDouble, math.Float64bits(v), nil)
-	case v > 0:
-		t.Add(key, value.KindString, infinityText)
-	case v < 0:
-		t.Add(key, value.KindString, minusInfinityText)
-	default:
-		t.Add(key, value.KindString, nanText)
-	}
-}
-
-// AddBytes appends bytes that need not be text.
-func (t *Tape) AddBytes(key, v []byte) { t.add(key, value.KindString, value.FormBytes, 0, v) }
-
-// AddEnum appends a value that has both a name and a number.
-func (t *Tape) AddEnum(key, name []byte, number int64) {
-	t.add(key, value.KindString, value.FormEnum, uint64(number), name)
-}
-
-// AddTimestamp appends an instant, given in epoch microseconds.
-func (t *Tape) AddTimestamp(key []byte, micros int64) {
-	t.add(key, value.KindString, value.FormTimestamp, uint64(micros), nil)
-}
-
-// AddDate appends a date, given in epoch days.
-func (t *Tape) AddDate(key []byte, days int32) {
-	t.add(key, value.KindString, value.FormDate, uint64(days), nil)
-}
-
-// Copy appends item i of another tape, and all that it holds, under key. The texts stay in the other tape.
-func (t *Tape) Copy(key []byte, from *Tape, i int32) {
-	start := t.Len()
-	t.Items = append(t.Items, from.Items[i:from.Items[i].End]...)
-	t.Items[start].Key = key
-	for n := range t.Items[start:] {
-		t.Items[int(start)+n].End += start - i
-	}
 }
 
 // AppendJSON appends item i as JSON, in document order. It leaves out the members that omit, which may be nil,
