@@ -2,12 +2,10 @@ package window
 
 import (
 	"encoding/binary"
-	"math"
+	"iter"
 	"math/bits"
 	"slices"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2"
 )
 
 // Event is an event of the window with this Key and Day. Neither Key nor Body is empty.
@@ -20,7 +18,7 @@ type Event struct {
 	Receipt uint64
 }
 
-// DeadLetter is a dead letter. Those with the same ID and Group are one.
+// DeadLetter is a row of the dead-letter table. Those with the same ID and Group are duplicates.
 type DeadLetter struct {
 	ID uint64
 	// Group is its window. A flood is cheapest if letters that come together share one, and later letters have others.
@@ -37,37 +35,39 @@ type Arrivals struct {
 	Metadata    map[string][]byte
 }
 
-// Add takes in arrivals. They are durable after the next Sync.
+// Add stores arrivals. They are durable after the next Sync.
 func (s *Store) Add(now time.Time, in Arrivals) error {
 	order := sortByWindow(in.Events)
-	return s.change(func(w *pebble.Batch) error {
-		s.ledger.Received += int64(len(in.Events) + len(in.DeadLetters) + in.Skipped)
-		s.ledger.Skipped += int64(in.Skipped)
-		s.Rows.add(w, now, in.Events, order)
-		s.addLetters(w, now, in.DeadLetters)
-		setNotes(w, in.Metadata)
-		return nil
+	return s.commits.run(func(tx *tx) {
+		tx.ledger.Received += int64(len(in.Events) + len(in.DeadLetters) + in.Skipped)
+		tx.ledger.Skipped += int64(in.Skipped)
+		s.Rows.add(tx, now, in.Events, order)
+		s.DeadLetters.addLetters(tx, now, in.DeadLetters)
+		tx.setMetadata(in.Metadata)
 	})
 }
 
-func (s *Store) addLetters(w *pebble.Batch, now time.Time, letters []DeadLetter) {
-	events := make([]Event, len(letters))
+func (p *Partition) addLetters(tx *tx, now time.Time, letters []DeadLetter) {
+	events, keys := make([]Event, len(letters)), make([]byte, 0, 8*len(letters))
 	for i, l := range letters {
-		events[i] = Event{Key: binary.BigEndian.AppendUint64(nil, l.Group), ID: l.ID, Body: l.Row, Receipt: l.Receipt}
+		keys = binary.BigEndian.AppendUint64(keys, l.Group)
+		events[i] = Event{Key: keys[8*i:], ID: l.ID, Body: l.Row, Receipt: l.Receipt}
 	}
-	s.DeadLetters.add(w, now, events, sortByWindow(events))
+	p.add(tx, now, events, sortByWindow(events))
 }
 
-type placed struct {
+// arrival is where one event of a commit goes.
+type arrival struct {
 	window windowID
-	event  int32
-	size   tally
-	known  bool
+	event  int32 // its index in the commit
+	bytes  uint32
+	before tally // the size of its window before the commit
+	listed bool  // openWindows had its window
 }
 
 // sortByWindow keeps the order of arrival within a window. Pebble inserts sorted keys much faster.
-// Hashes are even, so dealing them into as many buckets as there are events leaves little for the sort to do.
-func sortByWindow(events []Event) []placed {
+// Hashes are uniform, so a counting sort on their first bits leaves little for the comparison sort to do.
+func sortByWindow(events []Event) []arrival {
 	ids, shift := make([]windowID, len(events)), 32-bits.Len(uint(len(events)))
 	starts := make([]int32, 1<<(32-shift)+1)
 	bucket := func(id *windowID) uint64 { return uint64(binary.BigEndian.Uint32(id[4:])) >> shift }
@@ -78,59 +78,61 @@ func sortByWindow(events []Event) []placed {
 	for i := 1; i < len(starts); i++ {
 		starts[i] += starts[i-1]
 	}
-	order := make([]placed, len(events))
+	order := make([]arrival, len(events))
 	for i := range ids {
 		at := &starts[bucket(&ids[i])]
-		order[*at] = placed{window: ids[i], event: int32(i)}
+		order[*at] = arrival{window: ids[i], event: int32(i), bytes: uint32(len(events[i].Body))}
 		*at++
 	}
-	slices.SortStableFunc(order, func(a, b placed) int { return compareIDs(a.window, b.window) })
+	slices.SortStableFunc(order, func(a, b arrival) int { return compareIDs(a.window, b.window) })
 	return order
 }
 
-func (s *Partition) add(w *pebble.Batch, now time.Time, events []Event, order []placed) {
-	store, arrival := s.store, now.UnixMicro()
-	// In a loop of their own, the look-ups' cache misses overlap.
-	for i := range order {
-		order[i].size, order[i].known = s.open[order[i].window]
-	}
-	var opened, full []windowID
-	for len(order) > 0 {
-		id, size, known := order[0].window, order[0].size, order[0].known
-		isNew, wasFull := size == tally{}, s.rules.full(size)
-		if isNew {
-			opened = append(opened, id)
-		}
-		for first := isNew; len(order) > 0 && order[0].window == id; order, first = order[1:], false {
-			event := &events[order[0].event]
-			e := entry{arrival: arrival, id: event.ID, receipt: event.Receipt, body: event.Body}
-			if first {
-				e.key = event.Key
+// runs splits a slice into its longest runs of neighbours that are the same.
+func runs[T any](all []T, same func(a, b *T) bool) iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		for start, end := 0, 0; start < len(all); start = end {
+			for end = start + 1; end < len(all) && same(&all[start], &all[end]); end++ {
 			}
-			s.put(w, id, store.nextSeq(), &e)
-			size = tally{uint32(min(int(size.bytes)+len(event.Body), math.MaxInt32)), min(size.events+1, math.MaxInt32)}
-		}
-		s.know(id, size)
-		// A window from before a restart has to be counted, if its count matters.
-		if uncounted := isNew && (known || s.overflowed) && s.rules.MaxEvents > 0; uncounted || !wasFull && s.rules.full(size) {
-			full = append(full, id)
-		}
-		if len(order) == 0 || order[0].window.day() != id.day() {
-			s.lastAdded[id.day()] = store.ledger.Seq
-			s.noteArrival(arrival)
-			s.issue(w, s.rules.times(id.day(), arrival, arrival), opened)
-			opened = opened[:0]
+			if !yield(all[start:end]) {
+				return
+			}
 		}
 	}
-	s.lookAtOnce(w, full)
 }
 
-func (s *Partition) put(w *pebble.Batch, id windowID, seq uint64, e *entry) {
-	store, key := s.store, s.eventKey(id, seq)
-	e.count(&store.ledger, s, +1)
-	e.body = store.bodies.stow(e.body)
-	op := w.SetDeferred(len(key), e.size())
-	copy(op.Key, key[:])
-	e.appendTo(op.Value[:0])
-	_ = op.Finish() // only a batch with an index can fail
+// add logs the events. The windows that they open get one timer for each day, and those that they fill an urgent one.
+func (p *Partition) add(tx *tx, now time.Time, events []Event, order []arrival) {
+	at := now.UnixMicro()
+	p.open.lookUp(order)
+	var opened, full []windowID
+	for day := range runs(order, func(a, b *arrival) bool { return a.window.day() == b.window.day() }) {
+		for window := range runs(day, func(a, b *arrival) bool { return a.window == b.window }) {
+			first := &window[0]
+			isNew, size := first.before == unknownSize, first.before
+			for i := range window {
+				event := &events[window[i].event]
+				e := entry{seq: tx.nextSeq(), arrival: at, id: event.ID, receipt: event.Receipt, body: event.Body}
+				if isNew && i == 0 {
+					e.key = event.Key
+				}
+				p.events.put(tx, first.window, &e)
+				size = size.plus(tally{window[i].bytes, 1})
+			}
+			p.open.set(first.window, size)
+			if isNew {
+				opened = append(opened, first.window)
+			}
+			// A window from before a restart has to be counted, if its count matters.
+			uncounted := isNew && (first.listed || p.open.overflowed) && p.rules.MaxEvents > 0
+			if uncounted || !p.rules.full(first.before) && p.rules.full(size) {
+				full = append(full, first.window)
+			}
+		}
+		p.events.noteAdded(tx, day[0].window.day())
+		p.schedule.noteArrival(at)
+		p.timers.set(tx, p.rules.times(day[0].window.day(), at, at), opened)
+		opened = opened[:0]
+	}
+	p.timers.setUrgent(tx, never, full)
 }

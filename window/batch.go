@@ -1,13 +1,11 @@
 package window
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
+	"sort"
 	"sync"
 )
 
-// Position is where a batch is appended.
+// Position is where a batch is appended. A writer has at most one batch at a time.
 type Position struct {
 	Writer int
 	Stream string
@@ -22,15 +20,16 @@ type Batch struct {
 	Rows []Row
 	// Conflicts are the events that reuse the id of an event with other values. They are in no row.
 	Conflicts []Conflict
-	// Behind says that more is due, and no other lane is waiting to seal it.
+	// Behind says that more is due, and no other writer is waiting to seal it.
 	Behind bool
 	// Size is the bytes of its keys and events.
 	Size int
 
-	written int64 // the time of the first row of each window
-	takes   []take
-	seq     uint64 // the store's, when the windows were read
-	since   int64  // when the first of them fell due
+	takes    []take // in rising order of window
+	written  int64  // Row.Written of the first row of each window
+	seq      uint64 // the ledger's, when the windows were read
+	dueSince int64  // when the first of them fell due
+	oldest   int64  // the earliest arrival
 	*arena
 }
 
@@ -55,18 +54,51 @@ type take struct {
 	entries []entry
 
 	partial  bool // entries that lack a key follow
-	revisit  bool // the window has entries that no ticket names
+	revisit  bool // the window has entries that no timer names
 	adjacent bool // no entry lay between it and the take before
-	busy     bool // its ids are remembered one by one
+	busy     bool // its ids each get a record in the dedupe index
 }
 
-func (t *take) written() (n int) {
+func (t *take) last() *entry { return &t.entries[len(t.entries)-1] }
+
+func newBatch(at Position, capacity int) *Batch {
+	a, pooled := arenas.Get().(*arena)
+	if !pooled {
+		a = &arena{bytes: make([]byte, 0, capacity)}
+	}
+	return &Batch{Position: at, dueSince: never, oldest: never, arena: a}
+}
+
+// include adds a take, and the rows and conflicts that its verdicts make.
+func (b *Batch) include(t take) {
+	start, written := 0, b.written
 	for i := range t.entries {
-		if t.entries[i].verdict.written() {
-			n++
+		e := &t.entries[i]
+		b.Size, b.oldest = b.Size+len(e.body), min(b.oldest, e.arrival)
+		if e.verdict == startsRow {
+			b.Rows = append(b.Rows, Row{Key: t.key, Written: written, take: len(b.takes), first: i})
+			start, written, b.Size = len(b.bodies), written+1, b.Size+len(t.key)
+		}
+		if e.verdict.written() {
+			b.bodies = append(b.bodies, e.body)
+			b.Rows[len(b.Rows)-1].Events = b.bodies[start:]
+		} else if e.verdict == reusesID {
+			b.Conflicts = append(b.Conflicts, Conflict{t.key, e.body})
 		}
 	}
-	return n
+	b.takes = append(b.takes, t)
+}
+
+// find returns the take of a window, or nil. It reads only what never changes, so it needs no lock.
+func (b *Batch) find(id windowID) *take {
+	if compareIDs(id, b.takes[len(b.takes)-1].window) > 0 || compareIDs(id, b.takes[0].window) < 0 {
+		return nil
+	}
+	i := sort.Search(len(b.takes), func(i int) bool { return compareIDs(b.takes[i].window, id) >= 0 })
+	if b.takes[i].window != id {
+		return nil
+	}
+	return &b.takes[i]
 }
 
 // arena is the memory of a batch. Slices of it stay valid when it grows.
@@ -78,131 +110,21 @@ type arena struct {
 
 var arenas sync.Pool
 
-func (s *Partition) newArena() *arena {
-	if a, ok := arenas.Get().(*arena); ok {
-		return a
-	}
-	return &arena{bytes: make([]byte, 0, min(s.batchBytes, defaultBatchBytes)*3/2)}
-}
-
-func (a *arena) release() {
-	clear(a.entries)
-	clear(a.bodies)
-	*a = arena{a.bytes[:0], a.entries[:0], a.bodies[:0]}
-	arenas.Put(a)
-}
-
-func (a *arena) keep(seq uint64, value []byte) *entry {
+func (a *arena) add(seq uint64, value []byte) *entry {
 	a.bytes = append(a.bytes, value...)
 	a.entries = append(a.entries, readEntry(seq, a.bytes[len(a.bytes)-len(value):]))
 	return &a.entries[len(a.entries)-1]
 }
 
-// include adds a take, and the rows that its verdicts make.
-func (b *Batch) include(t take) {
-	start, written := 0, b.written
-	for i := range t.entries {
-		e := &t.entries[i]
-		if e.verdict == startsRow {
-			b.Rows, start = append(b.Rows, Row{Key: t.key, Written: written, take: len(b.takes), first: i}), len(b.bodies)
-			written++
-			b.Size += len(t.key)
-		}
-		if e.verdict == reusesID {
-			b.Conflicts = append(b.Conflicts, Conflict{t.key, e.body})
-		}
-		if b.Size += len(e.body); e.verdict.written() {
-			b.bodies = append(b.bodies, e.body)
-			b.Rows[len(b.Rows)-1].Events = b.bodies[start:]
-		}
-	}
-	b.takes = append(b.takes, t)
+// truncate drops what was added since the arena was as long as mark.
+func (a *arena) truncate(mark *arena) {
+	clear(a.entries[len(mark.entries):])
+	a.bytes, a.entries = a.bytes[:len(mark.bytes)], a.entries[:len(mark.entries)]
 }
 
-// appendManifest freezes the batch without copying its events. It writes the offset and the stream, and then
-// for each take: its window, whether it is partial, and a verdict for each entry.
-func (b *Batch) appendManifest(dst []byte) []byte {
-	dst = binary.AppendUvarint(dst, uint64(b.written))
-	dst = binary.AppendUvarint(dst, uint64(b.Offset))
-	dst = append(binary.AppendUvarint(dst, uint64(len(b.Stream))), b.Stream...)
-	for _, t := range b.takes {
-		header := uint64(len(t.entries)) << 1
-		if t.partial {
-			header++
-		}
-		dst = binary.AppendUvarint(append(dst, t.window[:]...), header)
-		for i := range t.entries {
-			dst = append(dst, byte(t.entries[i].verdict))
-		}
-	}
-	return dst
-}
-
-func (s *Partition) loadBatches() (err error) {
-	prefix := []byte{batchSpace, s.index}
-	scanErr := s.store.scan(prefix, prefix, func(key, manifest []byte) bool {
-		var b *Batch
-		if b, err = s.loadBatch(int(key[len(prefix)]), manifest); err == nil {
-			s.saved = append(s.saved, b)
-			s.hold(b)
-		}
-		return err == nil
-	})
-	return errors.Join(scanErr, err)
-}
-
-func (s *Partition) loadBatch(lane int, manifest []byte) (*Batch, error) {
-	number := func() int {
-		v, n := binary.Uvarint(manifest)
-		manifest = manifest[n:]
-		return int(v)
-	}
-	cut := func(n int) (b []byte) {
-		b, manifest = manifest[:n], manifest[n:]
-		return b
-	}
-	written := s.ledger.Latest
-	if s.store.ledger.Format >= 2 {
-		written = int64(number())
-	}
-	b := &Batch{written: written, Position: Position{Writer: lane, Offset: int64(number())}, since: never, arena: s.newArena()}
-	b.Stream = string(cut(number()))
-	r, err := s.newReader(b.arena, false)
-	if err != nil {
-		return nil, err
-	}
-	defer r.close()
-	for len(manifest) > 0 {
-		t := take{window: windowID(cut(len(windowID{}))), revisit: true}
-		header := number()
-		verdicts, start := cut(header>>1), len(b.entries)
-		for more := r.seek(t.window); more && len(b.entries)-start < len(verdicts); more = r.step() {
-			r.keep().verdict = verdict(verdicts[len(b.entries)-start-1])
-		}
-		if t.entries = b.entries[start:]; len(t.entries) != len(verdicts) {
-			return nil, errors.Join(r.err(), fmt.Errorf("a sealed batch lacks %d of its events", len(verdicts)-len(t.entries)))
-		}
-		t.key, t.partial = t.entries[0].key, header&1 == 1
-		b.include(t)
-	}
-	return b, r.err()
-}
-
-// Recovered returns, once, the batches that were sealed before Open and never confirmed.
-// Any of them may have been appended.
-func (s *Partition) Recovered() []*Batch {
-	s.store.mu.Lock()
-	defer s.store.mu.Unlock()
-	saved := s.saved
-	s.saved = nil
-	for _, b := range saved {
-		for _, t := range b.takes {
-			for i := range t.entries {
-				if e := &t.entries[i]; e.verdict.written() {
-					e.fingerprint = s.codec.Fingerprint(e.body)
-				}
-			}
-		}
-	}
-	return saved
+func (a *arena) release() {
+	a.truncate(&arena{})
+	clear(a.bodies)
+	a.bodies = a.bodies[:0]
+	arenas.Put(a)
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-func (h *harness) sealAll(lane int) *Batch {
-	return h.seal(h.Rows, Watermark{Now: h.now, Flush: true}, lane)
+func (h *harness) sealAll(writer int) *Batch {
+	return h.seal(h.Rows, Watermark{Now: h.now, Flush: true}, writer)
 }
 
 func TestSealedBatchOutlastsPowerCutAndNewRules(t *testing.T) {
@@ -16,7 +16,7 @@ func TestSealedBatchOutlastsPowerCutAndNewRules(t *testing.T) {
 	rules.MaxEvents = 2
 	h := newHarness(t, testOptions(), rules)
 	h.add("a:1", "a:1", "a:2", "a:2=other", "a:3", "a:4", "a:5")
-	sealed := h.seal(h.Rows, h.moment(), 3)
+	sealed := h.seal(h.Rows, h.watermark(), 3)
 	rows, position := spell(sealed), sealed.Position
 	h.same(rows, "a:1,2", "a:3,4")
 	h.add("a:6", "a:1")
@@ -50,7 +50,7 @@ func TestArrivalsBetweenSealAndConfirmStay(t *testing.T) {
 	}
 }
 
-// Long runs of windows are deleted as ranges. A ticket whose window is gone must not hide an open one among them.
+// Long runs of windows are deleted as ranges. A timer whose window is gone must not hide an open one among them.
 func TestRangeDeletionSparesOpenWindows(t *testing.T) {
 	rules := defaultRules()
 	rules.MaxEvents, rules.MaxAge = 2, time.Hour
@@ -67,7 +67,7 @@ func TestRangeDeletionSparesOpenWindows(t *testing.T) {
 	h.wait(30 * time.Minute)
 	h.add(open + ":1")
 	h.wait(30 * time.Minute)
-	if rows := h.write(h.Rows, h.moment()); len(rows) != 1498 {
+	if rows := h.write(h.Rows, h.watermark()); len(rows) != 1498 {
 		t.Fatalf("%d rows were due, want 1498", len(rows))
 	}
 	h.expectAfter(30*time.Minute, open+":1")
@@ -100,7 +100,7 @@ func TestReceiptsComeBackOnceWritten(t *testing.T) {
 	if got := h.confirm(h.Rows, h.sealAll(0)); !slices.Equal(got, []uint64{1, 2}) {
 		t.Errorf("the row gave receipts %v, want those of the event and its duplicate", got)
 	}
-	if got := h.confirm(h.DeadLetters, h.seal(h.DeadLetters, h.moment(), 0)); !slices.Equal(slices.Sorted(slices.Values(got)), []uint64{3, 4}) {
+	if got := h.confirm(h.DeadLetters, h.seal(h.DeadLetters, h.watermark(), 0)); !slices.Equal(slices.Sorted(slices.Values(got)), []uint64{3, 4}) {
 		t.Errorf("the letters gave receipts %v, want 3 and 4", got)
 	}
 }

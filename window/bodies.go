@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 )
 
-// bodies keeps the events of a store that is in memory. Pebble gets a number in place of each, since it would only
+// bodies keeps the events of a store that is in memory. Pebble gets a slot number in place of each, since it would only
 // copy them from memory to memory, several times over. A nil *bodies leaves them to Pebble.
 type bodies struct {
 	slots  [][]byte
@@ -14,8 +14,8 @@ type bodies struct {
 	number [4]byte
 }
 
-// stow returns what an entry's value should have for its body, valid until the next call.
-func (b *bodies) stow(body []byte) []byte {
+// put returns what an entry's value should have for its body, valid until the next call.
+func (b *bodies) put(body []byte) []byte {
 	if b == nil || len(body) == 0 {
 		return body
 	}
@@ -30,12 +30,12 @@ func (b *bodies) stow(body []byte) []byte {
 	return binary.LittleEndian.AppendUint32(b.number[:0], slot)
 }
 
-// fetch gives an entry that has just been read its body.
-func (b *bodies) fetch(e *entry) {
-	if b != nil && len(e.body) > 0 {
-		e.slot = binary.LittleEndian.Uint32(e.body)
-		e.body = b.slots[e.slot]
+// view returns the slots, or nil if Pebble has the bodies. A slot may be read without the commit lock for as long as its entry is held.
+func (b *bodies) view() [][]byte {
+	if b == nil {
+		return nil
 	}
+	return b.slots
 }
 
 func (b *bodies) drop(e *entry) {

@@ -10,32 +10,35 @@ import (
 // compactor lets Pebble compact only when that pays. Most events are written once and read once, by a sweep
 // that merges any number of files for little, so by default compacting them would only cost a rewrite or several.
 type compactor struct {
-	wasted atomic.Int64 // bytes that looks at windows have read in vain since the last compaction
+	wasted atomic.Int64 // bytes that sweeps have read and not wanted since the last compaction
 
 	granting sync.Mutex // held across calls into the database, which calls back under its own lock
 	db       pebble.DBForCompaction
 
-	allowed, forced, running atomic.Bool
+	allowed, running atomic.Bool
+	forced           atomic.Int32 // manual compactions under way
 }
 
 // maxSublevels bounds the files that a sweep has open, each with a block in memory.
 // A sweep under way may have twice as many, since it is deleting what a compaction would rewrite.
 const maxSublevels = 192
 
-// weigh decides from the files as they are.
+func (c *compactor) noteWasted(bytes int64) { c.wasted.Add(max(bytes, 0)) }
+
+// decide sets whether Pebble may compact: when the caller needs space, or reads have become costly.
 // Each reason is a multiple of what compacting costs, so that the total cost is in proportion to the work done.
-func (c *compactor) weigh(m *pebble.Metrics, stats Stats, slack int64) {
+func (c *compactor) decide(m *pebble.Metrics, needSpace, sweeping bool) {
 	size := m.Total().TablesSize
-	garbage := size > 2*stats.wanted+slack
-	deep := m.Levels[0].Sublevels >= 2*maxSublevels || m.Levels[0].Sublevels >= maxSublevels && !stats.sweeping
+	deep := m.Levels[0].Sublevels >= 2*maxSublevels || m.Levels[0].Sublevels >= maxSublevels && !sweeping
 	wasteful := c.wasted.Load() > 4*size
 	if wasteful && c.allowed.Load() && !c.running.Load() {
-		c.wasted.Store(0) // Pebble has done what it would
+		c.wasted.Store(0) // Pebble found nothing more to compact
 	}
-	c.allowed.Store(stats.Full() || garbage || wasteful || deep)
+	c.allowed.Store(needSpace || wasteful || deep)
 	c.grant()
 }
 
+// grant starts the compaction that Pebble is waiting to run, if that is allowed.
 func (c *compactor) grant() {
 	c.granting.Lock()
 	defer c.granting.Unlock()
@@ -61,7 +64,7 @@ func (c *compactor) Unregister() {
 }
 
 func (c *compactor) TrySchedule() (bool, pebble.CompactionGrantHandle) {
-	return (c.allowed.Load() || c.forced.Load()) && c.running.CompareAndSwap(false, true), c
+	return (c.allowed.Load() || c.forced.Load() > 0) && c.running.CompareAndSwap(false, true), c
 }
 
 func (c *compactor) Done() {

@@ -4,43 +4,38 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2"
 )
 
 // Confirm records that a batch is in its table. One commit remembers its ids, deletes its events, and adds letters[i]
 // in place of b.Conflicts[i]. It returns the receipts of the events that are done with.
-func (s *Partition) Confirm(now time.Time, b *Batch, letters [][]DeadLetter) (receipts []uint64, err error) {
+func (p *Partition) Confirm(now time.Time, b *Batch, letters [][]DeadLetter) (receipts []uint64, err error) {
 	if len(letters) != len(b.Conflicts) {
 		return nil, fmt.Errorf("confirming a batch with dead letters for %d of its %d reused ids", len(letters), len(b.Conflicts))
 	}
-	err = s.store.change(func(w *pebble.Batch) error {
-		if s == s.store.Rows {
-			s.store.ledger.Rows += int64(len(b.Rows))
+	return p.settle(now, b, func(s *settlement) {
+		if p.id == rowPartition {
+			s.tx.ledger.Rows += int64(len(b.Rows))
 		}
-		s.removeEntries(w, b, b.takes)
-		var out settlement
+		p.ids.add(s.tx, b, &p.rules, p.store.space.idBudget(p.id))
+		p.events.deleteTaken(s.tx, b)
 		for i := range b.takes {
 			t := &b.takes[i]
-			s.remember(w, t)
 			for j := range t.entries {
 				if e := &t.entries[j]; e.verdict == reusesID {
-					s.settle(e, letters[0], &out)
+					s.replace(e, letters[0])
 					letters = letters[1:]
 				} else {
-					s.settle(e, nil, &out)
+					s.finish(e)
 				}
 			}
 			if t.partial {
-				s.keepKey(w, t, &t.entries[len(t.entries)-1])
+				p.events.keepKey(s.tx, t, t.last())
+			}
+			if t.partial || t.revisit {
+				s.revisit(t.window, t.last().arrival)
 			}
 		}
-		s.store.addLetters(w, now, out.letters)
-		receipts = out.receipts
-		s.unseal(w, b)
-		return nil
 	})
-	return receipts, err
 }
 
 // EventIndex names Rows[Row].Events[Event] of a batch.
@@ -61,143 +56,114 @@ type Rejection struct {
 }
 
 // Reject takes back a batch that is certainly not in its table. It returns the receipts of the events that are done with.
-func (s *Partition) Reject(now time.Time, b *Batch, r Rejection) (receipts []uint64, err error) {
-	err = s.store.change(func(w *pebble.Batch) error {
-		byRow := map[int][]*entry{}
-		find := func(at EventIndex) (*take, *entry) {
-			row := &b.Rows[at.Row]
-			t := &b.takes[row.take]
-			if byRow[at.Row] == nil {
-				for i := row.first; len(byRow[at.Row]) < len(row.Events); i++ {
-					if t.entries[i].verdict.written() {
-						byRow[at.Row] = append(byRow[at.Row], &t.entries[i])
-					}
-				}
-			}
-			return t, byRow[at.Row][at.Event]
+func (p *Partition) Reject(now time.Time, b *Batch, r Rejection) (receipts []uint64, err error) {
+	entries := b.rowEntries()
+	letters := make([]map[uint64][]DeadLetter, len(b.takes)) // by take, then by id
+	for _, bad := range r.Events {
+		i := b.Rows[bad.Row].take
+		if letters[i] == nil {
+			letters[i] = map[uint64][]DeadLetter{}
 		}
-		letters := map[*take]map[uint64][]DeadLetter{}
-		for _, bad := range r.Events {
-			t, e := find(bad.EventIndex)
-			if letters[t] == nil {
-				letters[t] = map[uint64][]DeadLetter{}
-			}
-			letters[t][e.id] = bad.Letters
-		}
+		letters[i][entries[bad.Row][bad.Event].id] = bad.Letters
+	}
+	return p.settle(now, b, func(s *settlement) {
 		for _, at := range r.Cuts {
-			t, e := find(at)
-			if letters[t][e.id] != nil {
-				continue
+			if e := entries[at.Row][at.Event]; letters[b.Rows[at.Row].take][e.id] == nil {
+				p.newCuts = append(p.newCuts, e.seq)
 			}
-			if s.cuts[t.window] == nil {
-				s.cuts[t.window] = map[uint64]bool{}
-			}
-			s.cuts[t.window][e.seq] = true
 		}
-		var out settlement
 		for i := range b.takes {
-			t := &b.takes[i]
-			t.revisit = true
-			if letters[t] != nil {
-				s.removeRejected(w, t, letters[t], &out)
+			if letters[i] != nil {
+				s.removeRejected(&b.takes[i], letters[i])
 			}
+			s.revisit(b.takes[i].window, b.oldest)
 		}
-		s.store.addLetters(w, now, out.letters)
-		receipts = out.receipts
-		s.unseal(w, b)
-		return nil
 	})
-	return receipts, err
 }
 
-// removeRejected removes the events of a take whose ids have dead letters, and their duplicates.
-func (s *Partition) removeRejected(w *pebble.Batch, t *take, letters map[uint64][]DeadLetter, out *settlement) {
+// rowEntries returns the entry of each event of each row.
+func (b *Batch) rowEntries() [][]*entry {
+	rows := make([][]*entry, len(b.Rows))
+	for i, row := range b.Rows {
+		for rest := b.takes[row.take].entries[row.first:]; len(rows[i]) < len(row.Events); rest = rest[1:] {
+			if rest[0].verdict.written() {
+				rows[i] = append(rows[i], &rest[0])
+			}
+		}
+	}
+	return rows
+}
+
+// settle takes a batch out of the outbox, in one commit with what decide does to its entries.
+func (p *Partition) settle(now time.Time, b *Batch, decide func(*settlement)) (receipts []uint64, err error) {
+	s := settlement{events: &p.events, oldest: never}
+	err = p.store.commits.run(func(tx *tx) {
+		s.tx = tx
+		decide(&s)
+		p.outbox.remove(tx, b)
+		p.timers.setUrgent(tx, s.oldest, s.windows)
+		p.store.DeadLetters.addLetters(tx, now, s.letters)
+		b.release()
+	})
+	return s.receipts, err
+}
+
+// settlement accounts for the entries that confirming or rejecting a batch deletes, and gathers what follows from that.
+type settlement struct {
+	tx     *tx
+	events *eventLog
+
+	letters  []DeadLetter
+	receipts []uint64
+	windows  []windowID // that may have entries left, and no timer
+	oldest   int64      // none of those entries arrived earlier
+}
+
+// finish counts an entry as its verdict says.
+func (s *settlement) finish(e *entry) {
+	s.events.release(s.tx, e)
+	switch {
+	case e.verdict == duplicate:
+		s.tx.ledger.Duplicates++
+	case e.verdict.written() && s.events.partition == rowPartition:
+		s.tx.ledger.Written++
+	case e.verdict.written():
+		s.tx.ledger.Dead++
+	}
+	if e.receipt != 0 {
+		s.receipts = append(s.receipts, e.receipt)
+	}
+}
+
+// replace has dead letters take an entry's place. The last of them takes its receipt.
+func (s *settlement) replace(e *entry, letters []DeadLetter) {
+	s.events.release(s.tx, e)
+	s.tx.ledger.Received += int64(len(letters) - 1)
+	s.letters = append(s.letters, letters...)
+	s.letters[len(s.letters)-1].Receipt = e.receipt
+}
+
+func (s *settlement) revisit(id windowID, firstArrival int64) {
+	s.windows, s.oldest = append(s.windows, id), min(s.oldest, firstArrival)
+}
+
+// removeRejected deletes the events of a take whose ids have dead letters, and their duplicates.
+// An event that reused such an id stays, and is judged again.
+func (s *settlement) removeRejected(t *take, letters map[uint64][]DeadLetter) {
 	stays := func(e entry) bool { return e.verdict == reusesID || e.verdict != keyOnly && letters[e.id] == nil }
 	for i := range t.entries {
 		e := &t.entries[i]
 		if stays(*e) {
 			continue
 		}
-		key := s.eventKey(t.window, e.seq)
-		remove(w, key[:])
+		s.events.delete(s.tx, t.window, e)
 		if e.verdict.written() {
-			s.settle(e, letters[e.id], out)
+			s.replace(e, letters[e.id])
 		} else {
-			s.settle(e, nil, out)
+			s.finish(e)
 		}
 	}
 	if !stays(t.entries[0]) && (t.partial || slices.ContainsFunc(t.entries, stays)) {
-		s.keepKey(w, t, &t.entries[0])
+		s.events.keepKey(s.tx, t, &t.entries[0])
 	}
-}
-
-// settlement is what removing entries leaves to do.
-type settlement struct {
-	letters  []DeadLetter
-	receipts []uint64
-}
-
-// settle accounts for an entry that has been removed. Its letters, if it has any, take its place and its receipt.
-func (s *Partition) settle(e *entry, letters []DeadLetter, out *settlement) {
-	l := &s.store.ledger
-	e.count(l, s, -1)
-	s.store.bodies.drop(e)
-	switch {
-	case len(letters) > 0:
-		out.letters = append(out.letters, letters...)
-		out.letters[len(out.letters)-1].Receipt = e.receipt
-		l.Received += int64(len(letters) - 1)
-		return
-	case e.verdict == duplicate:
-		l.Duplicates++
-	case e.verdict.written() && s == s.store.Rows:
-		l.Written++
-	case e.verdict.written():
-		l.Dead++
-	}
-	if e.receipt != 0 {
-		out.receipts = append(out.receipts, e.receipt)
-	}
-}
-
-// keepKey puts the window's key in the place of a removed entry, for the entries that follow it.
-func (s *Partition) keepKey(w *pebble.Batch, t *take, removed *entry) {
-	s.put(w, t.window, removed.seq, &entry{arrival: removed.arrival, key: t.key})
-}
-
-// removeEntries deletes long runs of entries as ranges, which Pebble can drop without reading them again.
-func (s *Partition) removeEntries(w *pebble.Batch, b *Batch, takes []take) {
-	const minRange = 256
-	for len(takes) > 0 {
-		// A range across windows would also delete what has arrived between them since.
-		day, n, entries := takes[0].window.day(), 1, len(takes[0].entries)
-		for undisturbed := s.lastAdded[day] <= b.seq; undisturbed && n < len(takes) && takes[n].adjacent && takes[n].window.day() == day; n++ {
-			entries += len(takes[n].entries)
-		}
-		run, last := takes[:n], &takes[n-1]
-		if takes = takes[n:]; entries >= minRange {
-			from, end := s.eventKey(run[0].window, firstSeq), s.eventKey(last.window, last.entries[len(last.entries)-1].seq+1)
-			removeRange(w, from[:], end[:])
-			continue
-		}
-		for _, t := range run {
-			for i := range t.entries {
-				key := s.eventKey(t.window, t.entries[i].seq)
-				remove(w, key[:])
-			}
-		}
-	}
-}
-
-func (s *Partition) unseal(w *pebble.Batch, b *Batch) {
-	var revisit []windowID
-	for _, t := range b.takes {
-		if delete(s.sealed, t.window); t.revisit || t.partial {
-			revisit = append(revisit, t.window)
-		}
-	}
-	s.lookAtOnce(w, revisit)
-	remove(w, s.batchKey(b.Writer))
-	delete(s.unconfirmed, b)
-	b.release()
 }

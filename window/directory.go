@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -47,15 +48,44 @@ func IsStore(dir string) bool {
 	return err == nil
 }
 
+// directory is the folder that a store has to itself. It keeps out other processes, newer formats and damaged files.
+type directory struct {
+	fs     vfs.FS
+	path   string
+	remote bool
+	lock   *pebble.Lock
+}
+
+func newDirectory(o Options) *directory {
+	return &directory{fs: cmp.Or[vfs.FS](o.Remote, o.FS, privateFS{vfs.Default}), path: o.Dir, remote: o.Remote != nil}
+}
+
+// usage describes the disk that holds the directory, if there is one.
+func (d *directory) usage() (_ vfs.DiskUsage, known bool) {
+	if d.remote {
+		return vfs.DiskUsage{}, false
+	}
+	usage, err := d.fs.GetDiskUsage(d.path)
+	return usage, err == nil && usage.TotalBytes > 0
+}
+
 // claim locks the directory, and reports whether it holds a store.
-func (d *disk) claim() (exists bool, err error) {
-	if err = d.fs.MkdirAll(d.dir, 0o700); err == nil {
-		d.lock, err = pebble.LockDirectory(d.dir, d.fs)
+func (d *directory) claim() (exists bool, err error) {
+	const spaceToOpen = 256 << 10
+	if err = d.fs.MkdirAll(d.path, privateDir); err == nil {
+		d.lock, err = pebble.LockDirectory(d.path, d.fs)
+	}
+	usage, known := d.usage()
+	if isDiskFull(err) || err == nil && known && usage.AvailBytes < spaceToOpen {
+		if err == nil {
+			err = d.lock.Close()
+		}
+		return false, errors.Join(fmt.Errorf("the disk that holds %s is full; free some space or enlarge it, and start again", d.path), err)
 	}
 	if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
 		return false, fmt.Errorf("cannot write the state directory: %w; set state to a directory that this user may write", err)
 	} else if err != nil {
-		return false, fmt.Errorf("%s: %w", d.dir, ErrLocked)
+		return false, fmt.Errorf("%s: %w", d.path, ErrLocked)
 	}
 	if exists, err = d.inspect(); err != nil {
 		return false, errors.Join(err, d.lock.Close())
@@ -63,7 +93,7 @@ func (d *disk) claim() (exists bool, err error) {
 	return exists, nil
 }
 
-func (d *disk) inspect() (exists bool, _ error) {
+func (d *directory) inspect() (exists bool, _ error) {
 	text, err := d.readFile(formatFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -73,23 +103,23 @@ func (d *disk) inspect() (exists bool, _ error) {
 	format, err := strconv.Atoi(strings.TrimSpace(text))
 	if format > Format {
 		return false, fmt.Errorf("the state in %s has format %d, and this nestd reads up to %d; "+
-			"run the newer nestd, or empty the directory with the newer nestd's drain command and then delete it", d.dir, format, Format)
+			"run the newer nestd, or empty the directory with the newer nestd's drain command and then delete it", d.path, format, Format)
 	}
 	if err == nil {
 		err = d.checkCensus()
 	}
 	if err != nil {
-		return false, &CorruptError{d.dir, err}
+		return false, &CorruptError{d.path, err}
 	}
 	return true, nil
 }
 
-func (d *disk) census() (text string, _ error) {
-	names, err := d.fs.List(d.dir)
+func (d *directory) census() (text string, _ error) {
+	names, err := d.fs.List(d.path)
 	slices.Sort(names)
 	for _, name := range names {
 		if strings.HasSuffix(name, ".log") || strings.HasPrefix(name, "MANIFEST-") {
-			info, err := d.fs.Stat(d.fs.PathJoin(d.dir, name))
+			info, err := d.fs.Stat(d.fs.PathJoin(d.path, name))
 			if err != nil {
 				return "", err
 			}
@@ -99,15 +129,16 @@ func (d *disk) census() (text string, _ error) {
 	return text, err
 }
 
-// takeCensus can fail, on a full disk, at no cost but the check.
-func (d *disk) takeCensus() {
-	if text, err := d.census(); err == nil {
+// release unlocks the directory. After a clean close it first writes the census, whose failure costs only the check.
+func (d *directory) release(clean bool) error {
+	if text, err := d.census(); clean && err == nil {
 		_ = d.writeFile(censusFile, text)
 	}
+	return d.lock.Close()
 }
 
-// checkCensus also removes it, since Pebble is about to change the files.
-func (d *disk) checkCensus() error {
+// checkCensus compares the files with the census. It then removes that, since Pebble is about to change the files.
+func (d *directory) checkCensus() error {
 	found, err := d.census()
 	if err != nil {
 		return err
@@ -123,30 +154,27 @@ func (d *disk) checkCensus() error {
 	case noted != found:
 		return errors.New("its .log or MANIFEST files have changed since nestd stopped")
 	}
-	return errors.Join(d.fs.Remove(d.fs.PathJoin(d.dir, censusFile)), d.syncDir(d.dir))
+	return errors.Join(d.fs.Remove(d.fs.PathJoin(d.path, censusFile)), d.syncDir(d.path))
 }
 
-// markFormat makes older releases refuse the directory.
-func (d *disk) markFormat() error {
-	if d.lock == nil {
-		return nil
-	}
+// markFormat makes releases that know only earlier formats refuse the directory.
+func (d *directory) markFormat() error {
 	if text, err := d.readFile(formatFile); err != nil || text == fmt.Sprintln(Format) {
 		return err
 	}
 	return d.writeFormat()
 }
 
-func (d *disk) writeFormat() error {
+func (d *directory) writeFormat() error {
 	// The directories above may be new too. Those that are not may be closed to this user.
-	for dir := d.dir; d.fs.PathDir(dir) != dir; dir = d.fs.PathDir(dir) {
+	for dir := d.path; d.fs.PathDir(dir) != dir; dir = d.fs.PathDir(dir) {
 		_ = d.syncDir(d.fs.PathDir(dir))
 	}
 	return d.writeFile(formatFile, fmt.Sprintln(Format))
 }
 
-func (d *disk) readFile(name string) (string, error) {
-	file, err := d.fs.Open(d.fs.PathJoin(d.dir, name))
+func (d *directory) readFile(name string) (string, error) {
+	file, err := d.fs.Open(d.fs.PathJoin(d.path, name))
 	if err != nil {
 		return "", err
 	}
@@ -155,9 +183,9 @@ func (d *disk) readFile(name string) (string, error) {
 	return string(text), err
 }
 
-// writeFile is whole and durable, or leaves no file of that name.
-func (d *disk) writeFile(name, text string) error {
-	path := d.fs.PathJoin(d.dir, name)
+// writeFile writes a file durably and atomically.
+func (d *directory) writeFile(name, text string) error {
+	path := d.fs.PathJoin(d.path, name)
 	file, err := d.fs.Create(path+".new", vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
@@ -166,10 +194,10 @@ func (d *disk) writeFile(name, text string) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return errors.Join(d.fs.Rename(path+".new", path), d.syncDir(d.dir))
+	return errors.Join(d.fs.Rename(path+".new", path), d.syncDir(d.path))
 }
 
-func (d *disk) syncDir(name string) error {
+func (d *directory) syncDir(name string) error {
 	dir, err := d.fs.OpenDir(name)
 	if err != nil {
 		return err

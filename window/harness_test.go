@@ -27,11 +27,11 @@ func defaultRules() Rules {
 	}
 }
 
-// textCodec is for events that are their own text.
-type textCodec struct{}
+// textComparer is for events that are their own text.
+type textComparer struct{}
 
-func (textCodec) Fingerprint(body []byte) uint64           { return xxh3.Hash(body) }
-func (textCodec) Repeats(body []byte, earlier uint64) bool { return xxh3.Hash(body) == earlier }
+func (textComparer) Fingerprint(body []byte) uint64           { return xxh3.Hash(body) }
+func (textComparer) Repeats(body []byte, earlier uint64) bool { return xxh3.Hash(body) == earlier }
 
 func textLetter(key, body []byte, reason string) []DeadLetter {
 	row := fmt.Appendf(nil, "%s/%s(%s)", key, body, reason)
@@ -75,7 +75,7 @@ func (h *harness) open() {
 	h.configure()
 }
 
-func (h *harness) configure() { h.check(h.Configure(h.rules, textCodec{}, nil)) }
+func (h *harness) configure() { h.check(h.Configure(h.rules, textComparer{}, nil)) }
 
 func (h *harness) close() {
 	if h.Store != nil {
@@ -128,18 +128,18 @@ func (h *harness) wait(d time.Duration) (forgotEarly bool) {
 	return forgotEarly
 }
 
-func (h *harness) moment() Watermark {
+func (h *harness) watermark() Watermark {
 	return Watermark{Now: h.now, Published: h.now.Add(-h.lag), Quiet: h.quiet}
 }
 
 // seal returns nil if nothing is due.
-func (h *harness) seal(shelf *Partition, m Watermark, lane int) *Batch {
+func (h *harness) seal(p *Partition, m Watermark, writer int) *Batch {
 	h.Helper()
 	for range 1000 {
-		if !shelf.Due(m) {
+		if !p.Due(m) {
 			return nil
 		}
-		b, err := shelf.Seal(m, Position{Writer: lane, Stream: "stream", Offset: 7}, 0)
+		b, err := p.Seal(m, Position{Writer: writer, Stream: "stream", Offset: 7}, 0)
 		if h.check(err); b != nil {
 			return b
 		}
@@ -156,23 +156,23 @@ func spell(b *Batch) (rows []string) {
 	return rows
 }
 
-func (h *harness) confirm(shelf *Partition, b *Batch) (receipts []uint64) {
+func (h *harness) confirm(p *Partition, b *Batch) (receipts []uint64) {
 	h.Helper()
 	var letters [][]DeadLetter
 	for _, c := range b.Conflicts {
 		letters = append(letters, textLetter(c.Key, c.Body, ""))
 	}
-	receipts, err := shelf.Confirm(h.now, b, letters)
+	receipts, err := p.Confirm(h.now, b, letters)
 	h.check(err)
 	return receipts
 }
 
 // write confirms all that is due, and returns its rows sorted.
-func (h *harness) write(shelf *Partition, m Watermark) (rows []string) {
+func (h *harness) write(p *Partition, m Watermark) (rows []string) {
 	h.Helper()
-	for b := h.seal(shelf, m, 0); b != nil; b = h.seal(shelf, m, 0) {
+	for b := h.seal(p, m, 0); b != nil; b = h.seal(p, m, 0) {
 		rows = append(rows, spell(b)...)
-		h.confirm(shelf, b)
+		h.confirm(p, b)
 	}
 	if t := h.Stats().Totals; t.Received != t.Written+t.Duplicates+t.Skipped+t.Dead+t.Held {
 		h.Fatalf("the totals do not balance: %+v", t)
@@ -185,7 +185,7 @@ func (h *harness) flush() []string { return h.write(h.Rows, Watermark{Now: h.now
 
 // letters writes the dead letters that are due.
 func (h *harness) letters() (letters []string) {
-	for _, row := range h.write(h.DeadLetters, h.moment()) {
+	for _, row := range h.write(h.DeadLetters, h.watermark()) {
 		_, letter, _ := strings.Cut(row, ":")
 		letters = append(letters, letter)
 	}
@@ -203,7 +203,7 @@ func (h *harness) same(got []string, want ...string) {
 // expect says which rows are due now.
 func (h *harness) expect(rows ...string) {
 	h.Helper()
-	h.same(h.write(h.Rows, h.moment()), rows...)
+	h.same(h.write(h.Rows, h.watermark()), rows...)
 }
 
 // expectAfter says that nothing is due until this long from now, to the second, and then these rows.

@@ -8,29 +8,40 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// The store's keys. With the values that each file describes, they are state format 1.
+// The store's keys. With the values that each file describes, they are the state format.
 //
-//	a                              the ledger
-//	b SHELF LANE                   a sealed batch
-//	c NAME                         a caller's note
-//	d SHELF QUEUE TIME SEQ         a ticket: windows to look at when TIME falls due
-//	e SHELF WINDOW SEQ             an event, in order of arrival
-//	r SHELF EPOCH WINDOW 0 SEQ     remembered ids, packed
-//	r SHELF EPOCH WINDOW 1 ID      one remembered id of a busy window
+//	a                                  the ledger
+//	b PARTITION WRITER                 the manifest of a sealed batch
+//	c NAME                             the caller's metadata
+//	d PARTITION QUEUE TIME SEQ         a timer: windows to look at when TIME falls due
+//	e PARTITION WINDOW SEQ             an event, in order of arrival
+//	r PARTITION EPOCH WINDOW 0 SEQ     remembered ids, packed
+//	r PARTITION EPOCH WINDOW 1 ID      one remembered id of a busy window
 //
-// Remembered ids come last, so that looking them up opens no file that has only arrivals.
+// Remembered ids come last, so that looking them up opens no file that has only events.
 const (
 	ledgerKey     = 'a'
 	batchSpace    = 'b'
-	noteSpace     = 'c'
-	ticketSpace   = 'd'
+	metadataSpace = 'c'
+	timerSpace    = 'd'
 	eventSpace    = 'e'
-	rememberSpace = 'r'
+	dedupeSpace   = 'r'
 )
 
-// windowID is a day, then 96 bits of a hash of the entity. The day comes first so that
+// partitionID is the second byte of a partition's keys.
+type partitionID = byte
+
+const (
+	rowPartition partitionID = iota
+	letterPartition
+)
+
+// windowID is a day, then a hash of the entity. The day comes first so that
 // yesterday's windows lie together, away from today's arrivals.
 type windowID [16]byte
+
+// entityHash is 96 bits of a hash of an entity's key.
+type entityHash [12]byte
 
 func newWindowID(day int32, key []byte) (id windowID) {
 	hash := xxh3.Hash128(key)
@@ -40,7 +51,8 @@ func newWindowID(day int32, key []byte) (id windowID) {
 	return id
 }
 
-func (id windowID) day() int32 { return int32(binary.BigEndian.Uint32(id[:]) ^ 1<<31) }
+func (id windowID) day() int32         { return int32(binary.BigEndian.Uint32(id[:]) ^ 1<<31) }
+func (id windowID) entity() entityHash { return entityHash(id[4:]) }
 
 func compareIDs(a, b windowID) int {
 	x, y := binary.BigEndian.Uint64(a[:]), binary.BigEndian.Uint64(b[:])
@@ -50,7 +62,7 @@ func compareIDs(a, b windowID) int {
 	return cmp.Compare(x, y)
 }
 
-// eventKey is a value, so that the hot paths allocate nothing for it.
+// eventKey is an array, so that the hot paths allocate nothing for it.
 type eventKey [2 + len(windowID{}) + 8]byte
 
 const (
@@ -58,8 +70,8 @@ const (
 	lastSeq  uint64 = 1<<64 - 1
 )
 
-func (s *Partition) eventKey(id windowID, seq uint64) (key eventKey) {
-	key[0], key[1] = eventSpace, s.index
+func newEventKey(partition partitionID, id windowID, seq uint64) (key eventKey) {
+	key[0], key[1] = eventSpace, partition
 	copy(key[2:], id[:])
 	binary.BigEndian.PutUint64(key[2+len(id):], seq)
 	return key
@@ -69,22 +81,21 @@ func splitEventKey(key []byte) (id windowID, seq uint64) {
 	return windowID(key[2:]), binary.BigEndian.Uint64(key[2+len(id):])
 }
 
-func (s *Partition) batchKey(lane int) []byte { return []byte{batchSpace, s.index, byte(lane)} }
+func metadataKey(name string) []byte { return append([]byte{metadataSpace}, name...) }
 
-func noteKey(name string) []byte { return append([]byte{noteSpace}, name...) }
-
-// appendTime keeps the order of times, those before 1970 too.
+// appendTime encodes a time so that keys sort by it, before 1970 too.
 func appendTime(dst []byte, micros int64) []byte {
 	return binary.BigEndian.AppendUint64(dst, uint64(micros)^1<<63)
 }
 
 func readTime(b []byte) int64 { return int64(binary.BigEndian.Uint64(b) ^ 1<<63) }
 
-// after gives the first key past all that start with prefix, which is not all ones.
-func after(prefix []byte) []byte {
+// prefixEnd returns the first key past all that start with prefix, which must not be all ones.
+func prefixEnd(prefix []byte) []byte {
 	end := bytes.Clone(prefix)
 	for i := len(end) - 1; ; i-- {
-		if end[i]++; end[i] != 0 {
+		end[i]++
+		if end[i] != 0 {
 			return end[:i+1]
 		}
 	}

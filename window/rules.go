@@ -22,72 +22,31 @@ func letterRules(rows Rules) Rules {
 	return Rules{MaxBytes: 1, MaxEvents: 1, Remember: rows.Remember, DayEnd: rows.DayEnd, Batch: rows.Batch}
 }
 
-// Watermark is what closing windows needs to know of the world.
+// Watermark says how far time and the input have come, which decides the windows that are due.
 type Watermark struct {
 	Now time.Time
 	// Published is the publish time of the messages being read. Grace and Idle wait for it, so that
 	// a backlog closes no window that the messages behind it would have kept open.
 	Published time.Time
-	// Quiet is how long the subscription has had no message to give. That long, nothing is behind.
+	// Quiet is how long the subscription has had no message to give. A rule shorter than that does not wait for Published.
 	Quiet time.Duration
 	// Flush closes every window.
 	Flush bool
 }
 
-// A queue orders windows by the time that one rule counts from. No queue depends on a rule's length,
-// so new rules apply to open windows with nothing rewritten.
-type queue byte
-
-const (
-	byAge   queue = iota // the first arrival
-	byGrace              // the day's end or the last arrival, whichever is later
-	byIdle               // the last arrival
-	atOnce               // not a time, but a serial number
-	queues
-)
-
-// times has an epoch microsecond for each queue.
+// times has an epoch microsecond for each queue of timers.
 type times [queues]int64
 
 const (
-	never  = math.MaxInt64 // the time of a window that is not in the queue
+	never  = math.MaxInt64 // the time of a timer that is not in the queue
 	always = never - 1     // a cutoff that every other time is within
 	closed = math.MinInt64 // a cutoff that no time is within
 )
 
-func (r *Rules) times(day int32, first, last int64) times {
-	return times{first, max(r.DayEnd(day).UnixMicro(), last), last, never}
-}
-
-func (r *Rules) lengths() [atOnce]time.Duration {
-	return [atOnce]time.Duration{byAge: r.MaxAge, byGrace: r.Grace, byIdle: r.Idle}
-}
-
-// Shortest is the length of the shortest time rule.
-func (r Rules) Shortest() time.Duration { return min(r.Grace, r.MaxAge, cmp.Or(r.Idle, r.MaxAge)) }
-
-// cutoffs gives, for each queue, the latest time that is due.
-func (r *Rules) cutoffs(m Watermark) times {
-	cutoffs := times{closed, closed, closed, always}
-	if m.Flush {
-		cutoffs[byAge] = always
-		return cutoffs
-	}
-	if r.Batch {
-		return cutoffs
-	}
-	for q, length := range r.lengths() {
-		switch horizon := m.Now; {
-		case queue(q) == byIdle && length == 0:
-		case queue(q) != byAge && m.Quiet < length && m.Published.Before(horizon):
-			horizon = m.Published
-			fallthrough
-		default:
-			cutoffs[q] = horizon.UnixMicro() - length.Microseconds()
-		}
-	}
-	return cutoffs
-}
+var (
+	noTimes    = times{never, never, never, never}
+	onlyUrgent = times{closed, closed, closed, always} // cutoffs under which no time rule is due
+)
 
 // within reports whether any of the times is due.
 func (t times) within(cutoffs times) bool {
@@ -99,19 +58,47 @@ func (t times) within(cutoffs times) bool {
 	return false
 }
 
+// times returns those of a window whose events arrived from first to last.
+func (r *Rules) times(day int32, first, last int64) times {
+	return times{first, max(r.DayEnd(day).UnixMicro(), last), last, never}
+}
+
+// length returns that of the time rule that counts from a queue's times, and whether there is such a rule.
+func (r *Rules) length(q queue) (time.Duration, bool) {
+	lengths := [queues]time.Duration{byAge: r.MaxAge, byGrace: r.Grace, byIdle: r.Idle}
+	return lengths[q], !r.Batch && q != urgent && (q != byIdle || r.Idle > 0)
+}
+
+// Shortest is the length of the shortest time rule.
+func (r Rules) Shortest() time.Duration { return min(r.Grace, r.MaxAge, cmp.Or(r.Idle, r.MaxAge)) }
+
+// cutoffs returns, for each queue, the latest time that is due.
+func (r *Rules) cutoffs(w Watermark) times {
+	cutoffs := onlyUrgent
+	for q := range queues {
+		length, on := r.length(q)
+		if !on {
+			continue
+		}
+		horizon := w.Now
+		if q != byAge && w.Quiet < length && w.Published.Before(horizon) {
+			horizon = w.Published
+		}
+		cutoffs[q] = horizon.UnixMicro() - length.Microseconds()
+	}
+	return cutoffs
+}
+
 // closing is when the first rule falls due for these times, if nothing waits for a backlog.
 func (r *Rules) closing(t times) int64 {
 	soonest := int64(never)
-	for q, length := range r.lengths() {
-		if !r.Batch && t[q] != never && (queue(q) != byIdle || length > 0) {
+	for q := range queues {
+		if length, on := r.length(q); on && t[q] != never {
 			soonest = min(soonest, t[q]+length.Microseconds())
 		}
 	}
 	return soonest
 }
-
-// tally is the size of an open window. The zero tally is that of a window whose size is not known.
-type tally struct{ bytes, events uint32 }
 
 func (r *Rules) full(t tally) bool {
 	return int(t.bytes) >= r.MaxBytes || r.MaxEvents > 0 && int(t.events) >= r.MaxEvents

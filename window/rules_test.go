@@ -163,7 +163,7 @@ func TestRules(t *testing.T) {
 			h.now = midnight.AddDate(1, 0, 0)
 			h.add("a:1")
 			h.now = midnight
-			_, err := h.Rows.Reject(h.now, h.seal(h.Rows, h.moment(), 0), Rejection{})
+			_, err := h.Rows.Reject(h.now, h.seal(h.Rows, h.watermark(), 0), Rejection{})
 			h.check(err)
 			pause()
 			h.expect("a:1")

@@ -2,195 +2,217 @@ package window
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"math"
-	"time"
-
-	"github.com/cockroachdb/pebble/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
 )
 
 // Seal closes windows that are due, and durably freezes their events as a batch for a position.
-// It has at most maxRows rows, unless that is 0.
-// The writer must have no other batch. It returns nil if the windows it looked at were not due; Due tells if more are.
-func (s *Partition) Seal(m Watermark, at Position, maxRows int) (*Batch, error) {
-	b := &Batch{Position: at}
-	// Seals queue apart from the store's lock. Confirms, which free memory, then go between any two of them.
-	s.sealers.Add(1)
-	s.sealing.Lock()
-	err := s.store.change(func(w *pebble.Batch) error {
-		b.arena = s.newArena() // not before the lock, at which many lanes may wait
-		if !s.sweep.active() {
-			if err := s.beginSweep(m); err != nil {
-				return err
-			}
-		}
-		b.seq, b.since = s.store.ledger.Seq, s.sweep.since
-		b.written = max(m.Now.UnixMicro(), s.ledger.Written+1)
-		if err := s.fill(w, b, cmp.Or(maxRows, math.MaxInt)); err != nil {
-			return err
-		}
-		if b.Behind = len(s.sweep.windows) > 0; !b.Behind {
-			s.endSweep(w)
-		}
-		if len(b.takes) > 0 {
-			s.store.scratch = b.appendManifest(s.store.scratch[:0])
-			set(w, s.batchKey(at.Writer), s.store.scratch)
-			s.hold(b)
-		}
-		return nil
-	})
-	s.sealing.Unlock()
-	b.Behind = s.sealers.Add(-1) == 0 && b.Behind
-	if err == nil && len(b.Rows) > 0 {
-		err = s.store.Sync()
-	}
-	if err != nil {
+// The batch has at most maxRows rows, unless that is 0. The writer must have no other batch.
+// Seal returns nil if the windows that it looked at were not due; Due tells if more are.
+func (p *Partition) Seal(w Watermark, at Position, maxRows int) (*Batch, error) {
+	s := &p.sealer
+	s.callers.Add(1)
+	s.mu.Lock()
+	b, err := s.seal(w, at, cmp.Or(maxRows, math.MaxInt))
+	behind := s.sweep != nil
+	s.mu.Unlock()
+	alone := s.callers.Add(-1) == 0
+	if err != nil || b == nil {
 		return nil, err
-	} else if len(b.takes) == 0 {
-		b.release()
-		return nil, nil
+	}
+	b.Behind = behind && alone
+	if len(b.Rows) > 0 {
+		if err := p.store.Sync(); err != nil {
+			return nil, err
+		}
 	}
 	return b, nil
 }
 
-// hold makes later events of the batch's windows a new generation, with a key and a ticket of its own.
-func (s *Partition) hold(b *Batch) {
-	s.unconfirmed[b] = struct{}{}
-	for _, row := range b.Rows {
-		s.ledger.Written = max(s.ledger.Written, row.Written)
-	}
-	for i := range b.takes {
-		t := &b.takes[i]
-		s.sealed[t.window] = t
-		if delete(s.open, t.window); t.partial {
-			s.know(t.window, tally{})
-		}
-	}
+// sealer makes a partition's batches, one at a time. It reads a snapshot without the commit lock, so that
+// events can be added and batches confirmed meanwhile, and takes that lock only to commit what it found.
+type sealer struct {
+	partition *Partition
+	callers   atomic.Int32 // that hold mu or wait for it
+
+	mu       sync.Mutex // taken before the commit lock
+	comparer Comparer
+	sweep    *sweep          // nil between sweeps
+	snapshot *snapshot       // kept from batch to batch until events are added
+	cuts     map[uint64]bool // the entries that must start a row when they are next sealed
 }
 
-// fill goes on with the sweep until the batch is full, or it has held the lock for long enough.
-func (s *Partition) fill(w *pebble.Batch, b *Batch, maxRows int) error {
-	const maxLooks = 1 << 14
-	r, err := s.newReader(b.arena, s.sweep.dense)
+// snapshot is a partition at one moment.
+type snapshot struct {
+	seq    uint64 // the ledger's
+	events *cursor
+	ids    *deduplicator
+	sealed []*Batch
+}
+
+func (s *sealer) seal(w Watermark, at Position, maxRows int) (*Batch, error) {
+	p, db := s.partition, s.partition.store.db
+	if err := db.broken(); err != nil {
+		return nil, err
+	}
+	c := &collector{rules: &p.rules, batchBytes: p.batchBytes, maxRows: maxRows, cuts: s.cuts}
+	c.batch = newBatch(at, min(p.batchBytes, defaultBatchBytes)*3/2)
+	if err := s.collect(w, c); err != nil {
+		s.dropSnapshot()
+		return nil, db.fail(fmt.Errorf("reading the state: %w", err))
+	}
+	if len(s.sweep.windows) == 0 {
+		s.dropSnapshot()
+	}
+	if err := p.store.commits.run(func(tx *tx) { s.commit(tx, c) }); err != nil {
+		return nil, err
+	}
+	if len(c.batch.takes) == 0 {
+		c.batch.release()
+		return nil, nil
+	}
+	return c.batch, nil
+}
+
+// collect goes on with the sweep, after starting one if need be.
+func (s *sealer) collect(w Watermark, c *collector) (err error) {
+	p := s.partition
+	if s.sweep == nil {
+		if err := s.beginSweep(w); err != nil {
+			return err
+		}
+	}
+	p.store.commits.locked(func() {
+		for _, seq := range p.newCuts {
+			s.cuts[seq] = true
+		}
+		p.newCuts = nil
+		p.open.watch()
+		c.batch.written = max(w.Now.UnixMicro(), p.ledger.Written+1)
+		err = s.refreshSnapshot()
+	})
 	if err != nil {
 		return err
 	}
-	defer r.close()
-	afterWholeTake := false
-	for looks := 0; len(s.sweep.windows) > 0 && b.Size < s.batchBytes && len(b.Rows) < maxRows && looks < maxLooks; looks++ {
-		id := s.sweep.windows[0]
-		s.sweep.windows = s.sweep.windows[1:]
-		if earlier := s.sealed[id]; earlier != nil {
-			// Its ids are not remembered yet, so its duplicates could not be told.
-			earlier.revisit = true
-			continue
-		}
-		adjacent := afterWholeTake && r.isAt(id)
-		if !r.seek(id) {
-			delete(s.open, id)
-			afterWholeTake = false // the seek may have passed other windows
-			continue
-		}
-		mark := *b.arena
-		t, err := s.look(w, r, maxRows-len(b.Rows))
-		if err != nil {
-			return err
-		}
-		if afterWholeTake = len(t.entries) > 0 && !t.partial; len(t.entries) == 0 {
-			b.bytes, b.entries = b.bytes[:len(mark.bytes)], b.entries[:len(mark.entries)]
-			continue
-		}
-		t.adjacent = adjacent
-		b.include(t)
-	}
-	return r.err()
+	c.sweep, c.snapshot = s.sweep, s.snapshot
+	return c.fill()
 }
 
-// look reads the window that the reader is at, and returns what of it should be written now.
-// If that is nothing, the window gets a new ticket.
-func (s *Partition) look(w *pebble.Batch, r *reader, maxRows int) (take, error) {
-	// A window with more entries than this is not read to its end just to learn that it is not due.
-	const glance = 64
-	// Bounds on reading a window that is mostly duplicates.
-	const maxEntries, maxExcess = 1 << 18, 3
-
-	id, start := r.window, len(r.arena.entries)
-	cuts := s.cuts[id]
-	want := max(s.rules.MaxBytes, s.batchBytes)
-	first, last := int64(never), int64(closed)
-	due := func() bool { return s.rules.times(id.day(), first, last).within(s.sweep.cutoffs) }
-
-	if err := r.memory.recall(id, time.Duration(s.sweep.began-r.arrival())*time.Microsecond); err != nil {
-		return take{}, err
+func (s *sealer) beginSweep(w Watermark) error {
+	p, sw := s.partition, &sweep{began: w.Now.UnixMicro()}
+	var maxWindows int
+	p.store.commits.locked(func() {
+		sw.cutoffs, maxWindows = p.cutoffs(w)
+		sw.left = p.timers.beginScan()
+		p.schedule.beginSweep(sw)
+	})
+	if err := sw.gather(p.store.db, &p.timers, &p.rules, maxWindows); err != nil {
+		return err
 	}
-	var distinct tally
-	more, read := true, 0
-	for more && int(distinct.bytes) <= want && read <= maxExcess*want && len(r.arena.entries)-start < maxEntries {
-		from, enough := len(r.arena.entries), read+want-int(distinct.bytes)
-		for ; more && read <= enough && len(r.arena.entries)-start < maxEntries; more = r.step() {
-			e := r.keep()
-			if read += len(e.body); len(e.body) > 0 {
-				first, last = min(first, e.arrival), max(last, e.arrival)
-			}
-			if len(r.arena.entries)-start != glance || s.sweep.urgent[id] || len(cuts) > 0 || first <= s.sweep.cutoffs[byAge] {
+	p.store.commits.locked(func() {
+		p.timers.endScan(sw.left)
+		p.schedule.gathered(sw, &p.rules)
+	})
+	s.sweep = sw
+	return nil
+}
+
+// refreshSnapshot makes sure that the snapshot has every event. The commit lock must be held.
+// Keeping the last one saves seeking in every file again for each batch of a long sweep.
+func (s *sealer) refreshSnapshot() error {
+	p, db, l := s.partition, s.partition.store.db, &s.partition.store.commits.ledger
+	if s.snapshot != nil && p.events.lastAddedToAny <= s.snapshot.seq {
+		return nil
+	}
+	s.dropSnapshot()
+	events, eventsErr := p.events.openCursor(db, s.sweep.dense)
+	ids, idsErr := p.ids.openDeduplicator(db, l.Running, &p.rules, s.comparer)
+	s.snapshot = &snapshot{seq: l.Seq, events: events, ids: ids, sealed: slices.Clone(p.outbox.batches)}
+	return errors.Join(eventsErr, idsErr)
+}
+
+func (s *sealer) dropSnapshot() {
+	if s.snapshot != nil {
+		s.partition.store.db.compactor.noteWasted(s.snapshot.events.close() + s.snapshot.ids.close())
+		s.snapshot = nil
+	}
+}
+
+// dropIdleSnapshot lets go of the files and memtables that the snapshot keeps alive, unless it is being read.
+func (s *sealer) dropIdleSnapshot() {
+	if s.mu.TryLock() {
+		defer s.mu.Unlock()
+		s.dropSnapshot()
+	}
+}
+
+// commit applies what a collector found, allowing for what has been added and confirmed since its snapshot.
+func (s *sealer) commit(tx *tx, c *collector) {
+	p, b := s.partition, c.batch
+	defer p.open.unwatch()
+	for _, id := range c.empty {
+		if p.open.addedSinceWatch(id).events == 0 {
+			p.open.remove(id)
+		}
+	}
+	s.revisit(tx, c.sealed)
+	s.postpone(tx, c.waiting)
+	if len(b.takes) > 0 {
+		for i := range b.takes {
+			t := &b.takes[i]
+			t.partial = t.partial || p.open.addedSinceWatch(t.window).events > 0
+		}
+		p.open.seal(b)
+		p.outbox.add(tx, b)
+	}
+	if len(s.sweep.windows) == 0 {
+		for t := range s.sweep.timers {
+			p.timers.delete(tx, t)
+		}
+		p.schedule.endSweep(s.sweep)
+		p.open.overflowed = p.open.overflowed && p.ledger.Keys > 0
+		s.sweep = nil
+	}
+}
+
+// revisit has windows that were in a sealed batch looked at again once they are not.
+func (s *sealer) revisit(tx *tx, windows []windowID) {
+	p := s.partition
+	var free []windowID
+	for _, id := range windows {
+		if t := findTake(p.outbox.batches, id); t != nil {
+			t.revisit = true
+		} else {
+			free = append(free, id)
+		}
+	}
+	p.timers.setUrgent(tx, p.schedule.oldest, free)
+}
+
+// postpone gives new timers to windows that were not due, and corrects the sizes of those that were counted.
+func (s *sealer) postpone(tx *tx, windows []waitingWindow) {
+	p := s.partition
+	slices.SortStableFunc(windows, func(a, b waitingWindow) int { return slices.Compare(a.times[:], b.times[:]) })
+	var ids, full []windowID
+	for same := range runs(windows, func(a, b *waitingWindow) bool { return a.times == b.times }) {
+		ids = ids[:0]
+		for _, w := range same {
+			ids = append(ids, w.id)
+			if !w.counted {
 				continue
 			}
-			newest, err := r.lastArrival()
-			if last = max(last, newest); err != nil || !due() {
-				s.postpone(w, id, first, last)
-				return take{}, err
+			size := w.size.plus(p.open.addedSinceWatch(w.id))
+			p.open.set(w.id, size)
+			if size != w.size && p.rules.full(size) {
+				full = append(full, w.id)
 			}
 		}
-		r.memory.judge(r.arena.entries[from:], &distinct)
+		p.schedule.noteArrival(same[0].times[byIdle])
+		p.timers.set(tx, same[0].times, ids)
 	}
-
-	entries := r.arena.entries[start:]
-	t := take{window: id, key: entries[0].key, busy: r.memory.busy(int(distinct.events))}
-	n, whole := s.cutRows(t.key, entries, maxRows, cuts)
-	switch {
-	case whole && !more && (read == 0 || due()), n == 0 && more:
-		n = len(entries)
-	case n == 0:
-		s.postpone(w, id, first, last)
-		s.know(id, distinct)
-	}
-	for i := range entries[:n] {
-		delete(cuts, entries[i].seq)
-	}
-	if n > 0 && len(cuts) == 0 {
-		delete(s.cuts, id)
-	}
-	t.entries, t.partial = entries[:n], more || n < len(entries)
-	return t, nil
-}
-
-func (s *Partition) postpone(w *pebble.Batch, id windowID, first, last int64) {
-	s.noteArrival(last)
-	s.issue(w, s.rules.times(id.day(), first, last), []windowID{id})
-}
-
-// cutRows marks where each row starts. It returns how many entries make up full rows, and whether the rest
-// may go with them.
-func (s *Partition) cutRows(key []byte, entries []entry, maxRows int, cuts map[uint64]bool) (full int, whole bool) {
-	var rows, rowBytes, rowEvents, size int
-	for i := range entries {
-		e := &entries[i]
-		if !e.verdict.written() {
-			continue
-		}
-		if rowEvents > 0 && (rowBytes+len(e.body) > s.rules.MaxBytes || cuts[e.seq]) {
-			full, rowEvents = i, 0
-		}
-		if rowEvents == 0 {
-			if rows == maxRows || size >= s.batchBytes {
-				return i, false
-			}
-			e.verdict, rowBytes = startsRow, len(key)
-			rows, size = rows+1, size+len(key)
-		}
-		rowEvents, rowBytes, size = rowEvents+1, rowBytes+len(e.body), size+len(e.body)
-		if rowEvents == s.rules.MaxEvents || rowBytes >= s.rules.MaxBytes {
-			full, rowEvents = i+1, 0
-		}
-	}
-	return full, true
+	p.timers.setUrgent(tx, never, full)
 }

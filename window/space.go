@@ -3,17 +3,23 @@ package window
 import (
 	"context"
 	"errors"
+	"math"
+	"sync/atomic"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2"
 )
 
 // Shares of the budget.
 const (
-	crowdedShare  = 0.7  // held events past it close the oldest windows early
-	fullShare     = 0.9  // past it nothing should be added; the rest is room to seal and confirm
-	rememberShare = 0.25 // the most for one shelf's remembered ids
+	crowdedShare = 0.7 // held events past it close the oldest windows early
+	fullShare    = 0.9 // past it nothing should be added; the rest is room to seal and confirm
+	// overheadShare is the most that logs, memtables and the manifest count for. Closing windows does not shrink them.
+	overheadShare = 0.33
+	// logsPerBudget limits one write-ahead log, of which there are up to four.
+	logsPerBudget = 16
 )
+
+// idShares is the most that each partition's remembered ids may take.
+var idShares = [...]float64{rowPartition: 0.25, letterPartition: 0.05}
 
 // Stats is a store at one moment.
 type Stats struct {
@@ -25,134 +31,178 @@ type Stats struct {
 	Live      int64 // of that, held events and remembered ids, without what awaits compaction
 	Budget    int64
 	DiskLow   bool // the file system is nearly full, whatever the budget says
-
-	// wanted is Pebble's part of Live. It does not fall during a sweep, whose garbage is best compacted once there is all of it.
-	wanted int64
-	bodies int64 // the other part
-
-	exempt int64 // remembered ids that do not count against the budget
-
-	sweeping bool
 }
 
-func (s Stats) inPebble() int64 { return max(s.Live-s.bodies, 0) }
-
 // Full reports whether adding should stop until there is room.
-func (s Stats) Full() bool { return s.DiskLow || float64(s.Bytes) >= fullShare*float64(s.Budget) }
+// The budget never stops a store that holds nothing, since no write could then make room.
+func (s Stats) Full() bool { return s.DiskLow || s.Held > 0 && s.atBudget() }
 
-// Stats does not wait for the store, even if that is waiting for its disk.
-func (s *Store) Stats() Stats {
-	stats := *s.stats.Load()
-	outside := s.disk.outside.Load()
-	stats.Bytes, stats.Live = max(stats.Live, s.disk.size.Load()+stats.bodies)+outside, stats.Live+outside
-	stats.Budget, stats.DiskLow = s.disk.budget.Load()+stats.exempt, s.disk.low.Load() || s.disk.waiting.Load() > 0
+func (s Stats) atBudget() bool { return float64(s.Bytes) >= fullShare*float64(s.Budget) }
+
+// contents is what a store held after a commit.
+type contents struct {
+	Totals
+	openWindows int64
+	nextClose   time.Time
+	sweeping    bool
+
+	events, ids int64 // bytes
+	bodies      int64 // the part of events that is not in Pebble
+	idsAreFree  bool  // of the budget
+
+	// wanted is the bytes that Pebble's tables need. It does not fall during a sweep,
+	// whose garbage is best compacted once there is all of it.
+	wanted int64
+}
+
+func (c *contents) inPebble() int64 { return max(c.events+c.ids-c.bodies, 0) }
+
+// space measures a store, and keeps it within its budget and its disk. It takes no lock.
+type space struct {
+	db       *database
+	contents atomic.Pointer[contents]
+
+	budget, charged  atomic.Int64
+	tables, overhead atomic.Int64 // bytes of files, as last measured
+	diskSize         atomic.Int64
+	diskRoom         atomic.Int64 // the store's files and the free space
+	diskLow          atomic.Bool
+	// stuck says that the store is at its budget with nothing to compact, so only closing windows can make room.
+	stuck atomic.Bool
+
+	committed             atomic.Int64 // bytes, since Open
+	unmeasured, unflushed int64        // only update uses these
+	reclaimed             int64        // committed, at the last compaction; only reclaim uses it
+}
+
+func newSpace(db *database, budget int64) *space {
+	s := &space{db: db, reclaimed: -1}
+	s.contents.Store(&contents{})
+	s.budget.Store(budget)
+	s.diskSize.Store(math.MaxInt64)
+	s.diskRoom.Store(math.MaxInt64)
+	return s
+}
+
+func (s *space) share(fraction float64) int64 { return int64(fraction * float64(s.budget.Load())) }
+
+func (s *space) stats() Stats {
+	c := s.contents.Load()
+	stats := Stats{Totals: c.Totals, OpenWindows: c.openWindows, NextClose: c.nextClose, Budget: s.budget.Load()}
+	adjustment := s.charged.Load()
+	if c.idsAreFree {
+		adjustment -= c.ids
+	}
+	measured := s.tables.Load() + min(s.overhead.Load(), s.share(overheadShare)) + c.bodies
+	stats.Live = c.events + c.ids + adjustment
+	stats.Bytes = max(stats.Live, measured+adjustment)
+	stats.DiskLow = s.diskLow.Load() || s.db.files != nil && s.db.files.waiting.Load() > 0
 	return stats
 }
 
-func (s *Store) publish() {
-	stats := &Stats{Totals: s.ledger.Totals, OpenWindows: s.Rows.openWindows()}
-	stats.Live = s.ledger.HeldBytes + s.Rows.rememberedBytes() + s.DeadLetters.rememberedBytes()
-	stats.bodies, stats.sweeping = s.bodies.size(), s.Rows.sweep.active()
-	if s.Rows.rules.Batch {
-		stats.exempt = int64(float64(stats.Live-s.ledger.HeldBytes) / crowdedShare * 2)
-	}
-	stats.wanted = max(stats.inPebble(), s.Rows.sweep.live)
-	if next := min(s.Rows.nextClose(), s.DeadLetters.nextClose()); next != never && stats.Held > 0 {
-		stats.NextClose = time.UnixMicro(next)
-	}
-	s.stats.Store(stats)
+// logLimit is the size at which a write-ahead log should end: a memtable's, unless the budget or the disk is too small for that.
+func (s *space) logLimit() int64 {
+	return max(min(s.db.memTable, s.budget.Load()/logsPerBudget, s.diskRoom.Load()/(2*logsPerBudget)), minMemTable)
 }
 
-func (s *Partition) nextClose() int64 {
-	if s.ledger.Keys == 0 {
-		return never
-	}
-	next := s.rules.closing(s.next)
-	if s.sweep.active() {
-		next = min(next, s.sweep.since)
-	}
-	for b := range s.unconfirmed {
-		next = min(next, b.since)
-	}
-	return next
+// idBudget is the most that a partition's remembered ids may take. Only time frees them, so they must never fill the disk.
+func (s *space) idBudget(p partitionID) int64 {
+	return int64(idShares[p] * float64(min(s.budget.Load(), s.diskSize.Load()/2)))
 }
-
-// CommitBytes is about how much input one Add should bring: enough to be cheap, but little beside the budget.
-func (s *Store) CommitBytes() int { return int(s.disk.memTable / 3) }
-
-// SetBudget changes the space that the store may take.
-func (s *Store) SetBudget(bytes int64) { s.disk.budget.Store(bytes) }
-
-// Charge counts memory that the caller holds for the store's events against the budget. Negative bytes give it back.
-func (s *Store) Charge(bytes int64) { s.disk.outside.Add(bytes) }
-
-func (s *Store) rememberBudget() int64 { return int64(rememberShare * float64(s.disk.budget.Load())) }
 
 // crowded reports whether the oldest windows should close early.
-func (s *Store) crowded() bool {
-	stats := s.Stats()
+func (s *space) crowded() bool {
+	stats := s.stats()
 	share := crowdedShare
-	if stats.Full() { // with less than this held, compaction alone makes room
+	if stats.Full() { // with less than this held, compaction alone should make room
 		share /= 2
 	}
-	return stats.DiskLow || float64(stats.Live) > share*float64(stats.Budget)
+	return stats.DiskLow || float64(stats.Live) > share*float64(stats.Budget) || stats.Full() && s.stuck.Load()
 }
 
-// Advance counts running time, and forgets the ids that have been remembered for long enough.
-// It reports whether it had to forget some early, for want of space.
-func (s *Store) Advance(elapsed time.Duration) (forgotEarly bool, err error) {
-	s.mu.Lock()
-	s.ledger.Running += elapsed
-	rows, _ := s.Rows.stale()
-	letters, _ := s.DeadLetters.stale()
-	s.mu.Unlock()
-	if !rows && !letters {
-		return false, nil
+// update takes the store's contents after a commit of this many bytes. The commit lock is held.
+func (s *space) update(c *contents, bytes int) {
+	c.wanted = c.inPebble()
+	if c.sweeping {
+		c.wanted = max(c.wanted, s.contents.Load().wanted)
 	}
-	err = s.change(func(w *pebble.Batch) error {
-		for _, shelf := range []*Partition{s.Rows, s.DeadLetters} {
-			for stale, early := shelf.stale(); stale; stale, early = shelf.stale() {
-				shelf.forgetOldest(w)
-				forgotEarly = forgotEarly || early
-			}
-		}
-		return nil
-	})
-	return forgotEarly, err
+	s.contents.Store(c)
+	s.committed.Add(int64(bytes))
+	s.unmeasured, s.unflushed = s.unmeasured+int64(bytes), s.unflushed+int64(bytes)
+	limit := s.logLimit()
+	if limit == s.db.memTable || s.db.inMemory() { // Pebble flushes soon enough
+		s.unflushed = 0
+	} else if s.unflushed >= limit {
+		s.unflushed = 0
+		_, _ = s.db.AsyncFlush() // the next commit reports what is wrong
+	}
+	if s.unmeasured > limit/3 { // often enough that no burst can overshoot the budget by much
+		s.unmeasured = 0
+		s.measure()
+	}
 }
 
-// measure looks at the store's files, and returns the size of its tables.
-func (s *Store) measure() int64 {
-	d := s.disk
-	metrics := d.db.Metrics()
-	tables := metrics.Total().TablesSize
-	size, memTables := metrics.DiskSpaceUsage(), metrics.MemTable.Size+metrics.MemTable.ZombieSize
-	if d.trimCache(int64(memTables)); s.InMemory() {
-		size += memTables
+// measure looks at the store's files and its disk, and returns the size of the tables in use.
+func (s *space) measure() (liveTables int64) {
+	m := s.db.Metrics()
+	liveTables = m.Total().TablesSize
+	total, memTables := int64(m.DiskSpaceUsage()), int64(m.MemTable.Size+m.MemTable.ZombieSize)
+	tables := int64(m.Table.Local.LiveSize+m.Table.Local.ObsoleteSize+m.Table.Local.ZombieSize) + m.Compact.InProgressBytes
+	s.db.trimCache(memTables)
+	s.tables.Store(tables)
+	if s.db.inMemory() {
+		s.overhead.Store(total - tables + memTables)
+	} else {
+		s.overhead.Store(total - tables)
+		s.measureDisk(total, liveTables)
 	}
-	d.size.Store(int64(size))
-	if usage, err := d.fs.GetDiskUsage(d.dir); d.lock != nil && err == nil {
-		// Room to flush, and to compact whatever is there.
-		d.low.Store(int64(usage.AvailBytes) < 4*d.memTable+min(tables, 1<<30))
-	}
-	d.compactor.weigh(metrics, s.Stats(), 2*d.memTable)
-	return tables
+	stats, c := s.stats(), s.contents.Load()
+	mostlyGarbage := liveTables > 2*(c.wanted+s.logLimit())
+	s.db.compactor.decide(m, stats.atBudget() || stats.DiskLow || mostlyGarbage, c.sweeping)
+	return liveTables
 }
 
-// Reclaim measures the store's files, and if it is full of what has been deleted, compacts them all.
-func (s *Store) Reclaim(ctx context.Context) error {
-	if err := s.disk.broken(); err != nil {
+// measureDisk finds the disk low when it lacks room to log and flush the largest message, and to compact the tables.
+func (s *space) measureDisk(used, tables int64) {
+	const leastFree, largeMessages, largestCompaction = 2 << 20, 32 << 20, 1 << 30
+	usage, known := s.db.dir.usage()
+	if !known {
+		return
+	}
+	free := int64(usage.AvailBytes)
+	s.diskSize.Store(int64(usage.TotalBytes))
+	s.diskRoom.Store(free + used)
+	s.diskLow.Store(free < max(leastFree, 4*s.logLimit(), min(largeMessages, (free+used)/3))+min(tables, largestCompaction))
+}
+
+// reclaim frees the space of deleted entries and of overgrown logs, if the store needs it.
+func (s *space) reclaim(ctx context.Context) error {
+	if err := s.db.broken(); err != nil {
 		return err
 	}
 	const slack = 1.3
-	if tables := s.measure(); !s.Stats().Full() || float64(tables) < slack*float64(s.stats.Load().inPebble())+float64(s.disk.memTable) {
+	tables := s.measure()
+	stats, committed := s.stats(), s.committed.Load()
+	short := stats.atBudget() || stats.DiskLow
+	changed := committed != s.reclaimed
+	garbage := short && changed && float64(tables) > slack*float64(s.contents.Load().inPebble())+float64(s.logLimit())
+	overgrown := s.overhead.Load() > 6*s.logLimit() && !s.db.inMemory() && (short || s.overhead.Load() > s.share(overheadShare))
+	var err error
+	if overgrown {
+		err = s.db.renewLogs(ctx)
+	}
+	if garbage && err == nil {
+		err = s.db.compactAll(ctx)
+		if err == nil {
+			s.reclaimed = committed
+		}
+	}
+	if overgrown || garbage {
+		s.measure()
+	}
+	s.stuck.Store(s.stats().atBudget())
+	if errors.Is(err, ctx.Err()) || isDiskFull(err) {
 		return nil
 	}
-	s.disk.compactor.forced.Store(true)
-	err := s.disk.db.Compact(ctx, []byte{0}, []byte{0xff}, false)
-	s.disk.compactor.forced.Store(false)
-	if s.measure(); errors.Is(err, ctx.Err()) {
-		return nil
-	}
-	return s.disk.explain(err)
+	return err
 }

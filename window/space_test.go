@@ -33,7 +33,7 @@ func TestCrowdingClosesTheOldestWindows(t *testing.T) {
 	}
 	h.expect()
 	h.Charge(int64(crowdedShare*float64(h.Stats().Budget)) - h.Stats().Live*9/10)
-	rows := h.write(h.Rows, h.moment())
+	rows := h.write(h.Rows, h.watermark())
 	if len(rows) == 0 || rows[len(rows)-1] > "2" {
 		t.Errorf("%d windows closed, want some of the oldest %d", len(rows), 2*windows)
 	}
@@ -52,7 +52,7 @@ func TestFullStoreMakesRoomByItself(t *testing.T) {
 					t.Errorf("full with %+v", s)
 				}
 				h.eventually("there is room", func() bool {
-					h.write(h.Rows, h.moment())
+					h.write(h.Rows, h.watermark())
 					h.check(h.Reclaim(t.Context()))
 					return !h.Stats().Full()
 				})

@@ -2,47 +2,53 @@
 // and seals the rest into batches that stay the same until they are confirmed. It knows nothing of Google's
 // services or of what an event's bytes mean, and it has no clock.
 //
-// Adding an event reads nothing from the store. What makes that safe:
+// A Store has one Partition for rows and one for dead letters. Each is made of an event log, timers,
+// a dedupe index and an outbox.
+//
+// Adding an event reads nothing from the disk. These invariants make that safe:
 //
 //   - A window's first entry carries the entity's key.
-//   - A window that has entries is named by a ticket, or is in a sealed batch.
-//   - A window with a known size in Partition.open has both, for entries that no batch has taken. An event for
-//     any other window brings its own key and ticket; one too many does no harm.
+//   - A window that has entries is named by a timer, or is in a sealed batch.
+//   - A window whose size is known to openWindows has both, for the entries that no batch has taken.
+//     An event for any other window brings its own key and timer; a spare one does no harm.
 //
-// One mutex orders all changes. Only waiting for the disk happens outside it.
+// One mutex, the commit lock, orders all changes. Nothing reads or syncs the disk while holding it.
 package window
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Store is one pipeline's events and dead letters.
-type Store struct {
-	Rows, DeadLetters *Partition
-
-	disk        *disk
-	distinct    bool
-	maxInFlight int // bytes of one shelf's sealed batches
-	stats       atomic.Pointer[Stats]
-
-	mu         sync.Mutex
-	ledger     ledger
-	bodies     *bodies
-	scratch    []byte
-	unmeasured int64 // bytes committed
+// Options say where a store lives and how large it may be.
+type Options struct {
+	Dir string // "" keeps it in memory
+	// FS replaces the operating system's file system.
+	FS vfs.FS
+	// Remote, if set, replaces FS.
+	Remote Remote
+	// Budget is the space that it may take.
+	Budget int64
+	// Memory is about what its buffers may take.
+	Memory int64
+	// BatchBytes is the size at which a batch is full. The default suits the Write API.
+	BatchBytes int
+	// Distinct promises that no id comes twice. Ids then count against the budget, but are not stored.
+	Distinct bool
+	// Log takes the errors of background work. After Fatalf, which must not return, the disk is not to be trusted.
+	Log Logger
 }
 
+// Logger is a subset of zap's SugaredLogger.
+type Logger = pebble.Logger
+
 // Comparer tells a redelivered event from another event that reuses its id.
-// The store calls it from one goroutine at a time.
+// The store calls it from one goroutine at a time, and never under the commit lock.
 type Comparer interface {
 	// Fingerprint hashes an event's values.
 	Fingerprint(body []byte) uint64
@@ -50,59 +56,36 @@ type Comparer interface {
 	Repeats(body []byte, earlier uint64) bool
 }
 
-// Totals account for every event since the store was made: Received is the sum of the five after it.
-type Totals struct {
-	Received   int64 `json:"received"`
-	Written    int64 `json:"written"`
-	Duplicates int64 `json:"duplicates"`
-	Skipped    int64 `json:"skipped"`
-	Dead       int64 `json:"dead"`
-	Held       int64 `json:"held"` // dead letters not yet written too
-	Rows       int64 `json:"rows"`
-}
+// Store is one pipeline's events, dead letters and metadata, in one database.
+type Store struct {
+	Rows, DeadLetters *Partition
 
-// ledger is saved with every commit.
-type ledger struct {
-	Totals
-	Format    int            `json:"format"`
-	HeldBytes int64          `json:"held_bytes"`
-	Seq       uint64         `json:"seq"`
-	Running   time.Duration  `json:"running"`
-	Shelves   [2]shelfLedger `json:"shelves"`
-}
-
-type shelfLedger struct {
-	Keys      int64   `json:"keys"` // entries that carry one
-	Latest    int64   `json:"latest_arrival"`
-	Written   int64   `json:"written"` // the latest Row.Written
-	MaxBytes  int     `json:"max_bytes"`
-	MaxEvents int     `json:"max_events"`
-	Epochs    []epoch `json:"epochs"`
-	NextEpoch uint32  `json:"next_epoch"`
+	db      *database
+	commits *committer
+	space   *space
 }
 
 // Open opens a store, or makes one. Configure must come before any event is added or sealed.
 func Open(options Options) (*Store, error) {
-	disk, err := openDisk(options)
+	db, err := openDatabase(options)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{disk: disk, distinct: options.Distinct, maxInFlight: int(options.Memory / 2)}
-	disk.batch = disk.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * s.CommitBytes())) // dead letters are larger than their input
-	if s.InMemory() {
-		s.bodies = &bodies{}
-	}
-	s.Rows, s.DeadLetters = newPartition(s, 0, options.BatchBytes), newPartition(s, 1, options.BatchBytes)
+	s := &Store{db: db, space: newSpace(db, options.Budget)}
+	s.commits = newCommitter(db, s.committed)
+	s.Rows, s.DeadLetters = newPartition(s, rowPartition, options), newPartition(s, letterPartition, options)
 	if err := s.load(); err != nil {
-		return nil, errors.Join(&CorruptError{options.Dir, err}, disk.close())
+		return nil, errors.Join(&CorruptError{options.Dir, err}, db.close())
 	}
 	return s, nil
 }
 
+func (s *Store) partitions() [2]*Partition { return [2]*Partition{s.Rows, s.DeadLetters} }
+
 func (s *Store) load() error {
-	saved, err := s.get([]byte{ledgerKey})
+	saved, err := s.db.get([]byte{ledgerKey})
 	if saved != nil {
-		err = json.Unmarshal(saved, &s.ledger)
+		err = json.Unmarshal(saved, &s.commits.ledger)
 	}
 	if err != nil {
 		return err
@@ -110,123 +93,142 @@ func (s *Store) load() error {
 	if err := errors.Join(s.Rows.load(), s.DeadLetters.load()); err != nil {
 		return err
 	}
-	s.publish()
-	s.measure()
+	s.committed(0)
+	s.space.measure()
 	return nil
 }
 
-// Configure sets the rules and the codec, for open windows too, and durably saves notes with them.
-func (s *Store) Configure(rules Rules, codec Comparer, notes map[string][]byte) error {
-	if err := s.disk.markFormat(); err != nil {
-		return err
+// committed publishes the store's new contents after a commit of this many bytes. The commit lock is held.
+func (s *Store) committed(bytes int) {
+	l, rows, letters := &s.commits.ledger, s.Rows, s.DeadLetters
+	c := &contents{
+		Totals: l.Totals, openWindows: rows.open.count(rows.ledger.Keys),
+		events: l.HeldBytes, ids: rows.ids.bytes() + letters.ids.bytes(), idsAreFree: rows.rules.Batch,
+		bodies: rows.events.bodies.size() + letters.events.bodies.size(), sweeping: rows.schedule.sweeping,
 	}
-	err := s.change(func(w *pebble.Batch) error {
-		if s.ledger.Format < Format {
-			s.ledger.Format = Format
-			for _, p := range []*Partition{s.Rows, s.DeadLetters} {
-				for b := range p.unconfirmed {
-					set(w, p.batchKey(b.Writer), b.appendManifest(nil))
-				}
-			}
-		}
-		s.Rows.configure(w, rules, codec)
-		s.DeadLetters.configure(w, letterRules(rules), letterCodec{})
-		setNotes(w, notes)
-		return nil
-	})
-	return errors.Join(err, s.Sync())
+	next := min(rows.nextClose(), letters.nextClose())
+	if next != never && l.Held > 0 {
+		c.nextClose = time.UnixMicro(next)
+	}
+	s.space.update(c, bytes)
 }
 
-// letterCodec takes all letters of one message and position for the same.
-type letterCodec struct{}
+// Configure sets the rules and the comparer, for open windows too, and durably saves metadata with them.
+// It also brings a store of an earlier format up to date, so an older release can still open one whose config was refused.
+func (s *Store) Configure(rules Rules, comparer Comparer, metadata map[string][]byte) error {
+	if err := s.db.markFormat(); err != nil {
+		return err
+	}
+	resume := s.pauseSealing()
+	err := s.commits.run(func(tx *tx) {
+		if tx.ledger.Format < Format {
+			tx.ledger.Format = Format
+			s.Rows.outbox.saveAll(tx)
+			s.DeadLetters.outbox.saveAll(tx)
+		}
+		s.Rows.configure(tx, rules, comparer)
+		s.DeadLetters.configure(tx, letterRules(rules), letterComparer{})
+		tx.setMetadata(metadata)
+	})
+	resume()
+	if err != nil {
+		return err
+	}
+	return s.Sync()
+}
 
-func (letterCodec) Fingerprint([]byte) uint64   { return 0 }
-func (letterCodec) Repeats([]byte, uint64) bool { return true }
+// pauseSealing waits for any Seal under way, and holds off the next until resume is called.
+func (s *Store) pauseSealing() (resume func()) {
+	for _, p := range s.partitions() {
+		p.sealer.mu.Lock()
+		p.sealer.dropSnapshot()
+	}
+	return func() {
+		for _, p := range s.partitions() {
+			p.sealer.mu.Unlock()
+		}
+	}
+}
+
+// letterComparer treats all dead letters with one id as the same.
+type letterComparer struct{}
+
+func (letterComparer) Fingerprint([]byte) uint64   { return 0 }
+func (letterComparer) Repeats([]byte, uint64) bool { return true }
 
 // Metadata returns what was saved under a name, or nil.
-func (s *Store) Metadata(name string) ([]byte, error) { return s.get(noteKey(name)) }
-
-func setNotes(w *pebble.Batch, notes map[string][]byte) {
-	for name, text := range notes {
-		set(w, noteKey(name), text)
-	}
-}
-
-func (s *Store) get(key []byte) ([]byte, error) {
-	value, closer, err := s.disk.db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, s.disk.explain(err)
-	}
-	defer closer.Close()
-	return bytes.Clone(value), nil
-}
-
-// change runs one commit: all of it reaches the disk or none, by the next Sync at the latest.
-// After an error, memory may be ahead of the disk, so the store takes no more changes.
-func (s *Store) change(write func(*pebble.Batch) error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.disk.broken(); err != nil {
-		return err
-	}
-	w := s.disk.batch
-	defer w.Reset()
-	err := write(w)
-	if err == nil {
-		saved, _ := json.Marshal(&s.ledger) // numbers cannot fail
-		set(w, []byte{ledgerKey}, saved)
-		err = w.Commit(pebble.NoSync)
-	}
-	if err != nil {
-		return s.disk.fail(fmt.Errorf("updating the state: %w", err))
-	}
-	s.publish()
-	// Often enough that no burst can overshoot the budget by much.
-	if s.unmeasured += int64(w.Len()); s.unmeasured > int64(s.CommitBytes()) {
-		s.unmeasured = 0
-		s.measure()
-	}
-	return nil
-}
-
-// A batch without an index only appends to memory, so its methods cannot fail.
-func set(w *pebble.Batch, key, value []byte)        { _ = w.Set(key, value, nil) }
-func remove(w *pebble.Batch, key []byte)            { _ = w.Delete(key, nil) }
-func removeRange(w *pebble.Batch, from, end []byte) { _ = w.DeleteRange(from, end, nil) }
+func (s *Store) Metadata(name string) ([]byte, error) { return s.db.get(metadataKey(name)) }
 
 // Sync returns once everything added so far would survive a power cut.
 func (s *Store) Sync() error { return s.SyncWithin(context.Background(), 0) }
 
 // SyncWithin is Sync, but lets a Remote wait up to patience, or until ctx ends, for other writes to share its commit.
 func (s *Store) SyncWithin(ctx context.Context, patience time.Duration) error {
-	return s.disk.sync(ctx, patience)
+	return s.db.sync(ctx, patience)
 }
 
 // InMemory reports whether the store ends with the process.
-func (s *Store) InMemory() bool { return s.disk.inMemory() }
+func (s *Store) InMemory() bool { return s.db.inMemory() }
 
-func (s *Store) nextSeq() uint64 {
-	s.ledger.Seq++
-	return s.ledger.Seq
+// Advance counts running time, and drops the ids that have been remembered for long enough.
+// It reports whether it had to drop some early, for want of space.
+func (s *Store) Advance(elapsed time.Duration) (droppedEarly bool, err error) {
+	expired := false
+	s.commits.locked(func() {
+		s.commits.ledger.Running += elapsed
+		for _, p := range s.partitions() {
+			expired = p.idExpiry() != notExpired || expired
+		}
+	})
+	if !expired {
+		return false, nil
+	}
+	err = s.commits.run(func(tx *tx) {
+		for _, p := range s.partitions() {
+			for why := p.idExpiry(); why != notExpired; why = p.idExpiry() {
+				p.ids.dropOldest(tx)
+				droppedEarly = droppedEarly || why == expiredForSpace
+			}
+		}
+	})
+	return droppedEarly, err
 }
 
-// scan visits the keys with a prefix, from a key on, until visit returns false.
-func (s *Store) scan(prefix, from []byte, visit func(key, value []byte) bool) error {
-	it, err := s.disk.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: after(prefix)})
-	if err != nil {
+// Flush closes the windows that are open now, and waits until their events and dead letters have been confirmed.
+// Others must be sealing and confirming meanwhile. Events may go on arriving, and do not prolong the wait.
+func (s *Store) Flush(ctx context.Context, now time.Time) error {
+	if err := s.Rows.flush(ctx, now); err != nil {
 		return err
 	}
-	for valid := it.First(); valid && visit(it.Key(), it.Value()); valid = it.Next() {
+	return s.DeadLetters.flush(ctx, now)
+}
+
+// Stats never waits, even if the store is waiting for its disk.
+func (s *Store) Stats() Stats { return s.space.stats() }
+
+// CommitBytes is about how much input one Add should bring: enough to be cheap, but little beside the budget.
+func (s *Store) CommitBytes() int { return int(s.space.logLimit() / 3) }
+
+// SetBudget changes the space that the store may take.
+func (s *Store) SetBudget(bytes int64) { s.space.budget.Store(bytes) }
+
+// Charge counts memory that the caller holds for the store's events against the budget. Negative bytes give it back.
+func (s *Store) Charge(bytes int64) { s.space.charged.Add(bytes) }
+
+// Reclaim measures the store's files, and frees what it can if they have reached the budget.
+// Call it about once a second, from one goroutine.
+func (s *Store) Reclaim(ctx context.Context) error {
+	for _, p := range s.partitions() {
+		p.sealer.dropIdleSnapshot()
 	}
-	return it.Close()
+	return s.space.reclaim(ctx)
 }
 
 // Close saves the running time and releases the directory.
 func (s *Store) Close() error {
-	if s.disk.broken() != nil {
-		return s.disk.close()
+	defer s.pauseSealing()()
+	if s.db.broken() != nil {
+		return s.db.close()
 	}
-	return errors.Join(s.change(func(*pebble.Batch) error { return nil }), s.Sync(), s.disk.close())
+	return errors.Join(s.commits.run(func(*tx) {}), s.Sync(), s.db.close())
 }

@@ -1,113 +1,52 @@
 package window
 
 import (
+	"iter"
 	"slices"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2"
 )
-
-// sweep is one pass over the windows whose tickets are due. It goes in key order, so that a whole day
-// is read as it lies on disk, and it lasts for as many batches as it takes. Its tickets are removed at its end.
-type sweep struct {
-	cutoffs times
-	tickets map[ticket]struct{}
-	windows []windowID        // still to look at
-	urgent  map[windowID]bool // named by an atOnce ticket
-	dense   bool              // so many windows that stepping from one to the next beats seeking
-	live    int64             // the store's bytes, at the start
-	began   int64
-	since   int64 // when the first of them fell due
-	// An exhaustive sweep meets every window, so the latest arrival that it leaves behind is the latest of all.
-	exhaustive bool
-	latest     int64
-}
-
-func (w *sweep) active() bool { return len(w.tickets) > 0 }
 
 // Bounds on one sweep's memory, and on how much closes early at a time for want of space.
 const (
 	maxSweepWindows   = 1 << 20
-	maxSweepTickets   = 1 << 16
+	maxSweepTimers    = 1 << 16
 	maxCrowdedWindows = 1 << 11
-	denseWindows      = 1 << 10
 )
 
-// A sweep reads most of the blocks that it passes however few windows it wants, so a large one is followed by a rest,
-// in which more fall due.
-const (
-	restPerWindow = 2 * time.Millisecond
-	restsPerRule  = 20
-)
+// sweep is one pass over the windows whose timers are due. It goes in key order, so that a whole day
+// is read as it lies on disk, and it lasts for as many batches as it takes. Its timers are deleted at its end.
+type sweep struct {
+	began   int64
+	cutoffs times
+	timers  map[timer]bool
+	left    times             // the first timer of each queue that it does not have
+	windows []windowID        // still to look at
+	urgent  map[windowID]bool // named by an urgent timer
+	dense   bool              // so many windows that stepping from one to the next beats seeking
 
-func (s *Partition) rest(windows int) time.Duration {
-	longest := min(max(s.rules.Shortest()/restsPerRule, time.Second), 5*time.Second)
-	return min(restPerWindow*time.Duration(windows), longest)
+	dueSince int64 // when the first of its timers fell due
+	// An exhaustive sweep meets every window, so the latest arrival that it leaves behind is the latest of all.
+	exhaustive bool
 }
 
-// clockSlack is how far the clock may go back before arrival times mean nothing, and all windows close.
-const clockSlack = time.Minute
-
-// cutoffs also gives the most windows that the sweep should take.
-func (s *Partition) cutoffs(m Watermark) (_ times, maxWindows int) {
-	m.Flush = m.Flush || s.clockWentBack(m)
-	cutoffs := s.rules.cutoffs(m)
-	if now := m.Now.UnixMicro(); !m.Flush && s == s.store.Rows && s.rested.from <= now && now < s.rested.until {
-		cutoffs = times{closed, closed, closed, always}
-	}
-	if !s.next.within(cutoffs) && s.store.crowded() {
-		cutoffs[byAge] = always
-		return cutoffs, maxCrowdedWindows
-	}
-	return cutoffs, maxSweepWindows
-}
-
-func (s *Partition) noteArrival(arrival int64) {
-	s.ledger.Latest, s.sweep.latest = max(s.ledger.Latest, arrival), max(s.sweep.latest, arrival)
-}
-
-func (s *Partition) clockWentBack(m Watermark) bool {
-	return !s.rules.Batch && s.ledger.Latest > m.Now.Add(clockSlack).UnixMicro()
-}
-
-// Due reports whether Seal has anything to look at, and memory for another batch. It reads nothing from the disk.
-func (s *Partition) Due(m Watermark) bool {
-	s.store.mu.Lock()
-	defer s.store.mu.Unlock()
-	inFlight := 0
-	for b := range s.unconfirmed {
-		inFlight += b.Size
-	}
-	if inFlight > s.store.maxInFlight {
-		return false
-	}
-	cutoffs, _ := s.cutoffs(m)
-	return s.sweep.active() || s.next.within(cutoffs)
-}
-
-func (s *Partition) beginSweep(m Watermark) error {
-	cutoffs, maxWindows := s.cutoffs(m)
-	w := sweep{cutoffs: cutoffs, tickets: map[ticket]struct{}{}, urgent: map[windowID]bool{}, began: m.Now.UnixMicro()}
-	w.since, w.latest, w.live = w.began, w.began, s.store.stats.Load().inPebble()
-	for _, q := range []queue{atOnce, byAge, byGrace, byIdle} {
-		if s.next[q] > cutoffs[q] {
+// gather reads the timers that are due, up to about maxWindows windows.
+func (s *sweep) gather(db *database, ts *timers, rules *Rules, maxWindows int) error {
+	const denseWindows = 1 << 10
+	s.timers, s.urgent, s.dueSince = map[timer]bool{}, map[windowID]bool{}, s.began
+	for _, q := range []queue{urgent, byAge, byGrace, byIdle} {
+		from := s.left[q]
+		if from > s.cutoffs[q] {
 			continue
 		}
-		from := s.next[q]
-		s.next[q] = never
-		err := s.scanTickets(q, from, func(t ticket, windows []byte) bool {
-			if t.times[q] > cutoffs[q] || len(w.windows) >= maxWindows || len(w.tickets) >= maxSweepTickets {
-				s.next[q] = t.times[q]
+		s.left[q] = never
+		err := ts.scan(db, q, from, func(t timer, windows iter.Seq[windowID]) bool {
+			if t.times[q] > s.cutoffs[q] || len(s.windows) >= maxWindows || len(s.timers) >= maxSweepTimers {
+				s.left[q] = t.times[q]
 				return false
 			}
-			if _, seen := w.tickets[t]; seen {
-				return true
-			}
-			w.tickets[t], w.since = struct{}{}, min(w.since, s.rules.closing(t.times))
-			for id := range windowIDs(windows) {
-				if w.windows = append(w.windows, id); q == atOnce {
-					w.urgent[id] = true
-				}
+			if !s.timers[t] {
+				s.add(t, windows)
+				s.dueSince = min(s.dueSince, rules.closing(t.times))
 			}
 			return true
 		})
@@ -115,26 +54,93 @@ func (s *Partition) beginSweep(m Watermark) error {
 			return err
 		}
 	}
-	slices.SortFunc(w.windows, compareIDs)
-	w.windows = slices.Compact(w.windows)
-	w.dense = len(w.windows) >= denseWindows
-	w.exhaustive = cutoffs[byAge] == always && s.next[byAge] == never
-	if w.cutoffs[byAge] != closed && !s.next.within(cutoffs) {
-		s.rested.from, s.rested.until = w.began, w.began+s.rest(len(w.windows)).Microseconds()
-	}
-	s.sweep = w
+	slices.SortFunc(s.windows, compareIDs)
+	s.windows = slices.Compact(s.windows)
+	s.dense = len(s.windows) >= denseWindows
+	s.exhaustive = s.cutoffs[byAge] == always && s.left[byAge] == never
 	return nil
 }
 
-func (s *Partition) endSweep(w *pebble.Batch) {
-	for t := range s.sweep.tickets {
-		for _, key := range s.ticketKeys(t) {
-			remove(w, key)
+func (s *sweep) add(t timer, windows iter.Seq[windowID]) {
+	s.timers[t] = true
+	for id := range windows {
+		s.windows = append(s.windows, id)
+		if t.times[urgent] != never {
+			s.urgent[id] = true
 		}
 	}
-	if s.sweep.exhaustive {
-		s.ledger.Latest = s.sweep.latest
+}
+
+// clockSlack is how far the clock may go back before arrival times mean nothing, and all windows close.
+const clockSlack = time.Minute
+
+// schedule decides when a partition is swept, and tells holders of the commit lock about the sweep under way.
+type schedule struct {
+	ledger *partitionLedger
+
+	rests               bool
+	restFrom, restUntil int64 // no time rule starts a sweep in between
+
+	flushes   int   // under way
+	flushUpTo int64 // events that had arrived by then are due
+
+	// These describe the sweep under way.
+	sweeping bool
+	dueSince int64
+	oldest   int64 // none of its events arrived earlier
+	latest   int64 // the latest arrival in the windows that it leaves open
+}
+
+// cutoffs returns the latest time that is due in each queue.
+func (s *schedule) cutoffs(rules *Rules, w Watermark) times {
+	cutoffs, now := onlyUrgent, w.Now.UnixMicro()
+	clockWentBack := !rules.Batch && s.ledger.Latest > now+clockSlack.Microseconds()
+	switch {
+	case w.Flush || clockWentBack:
+		cutoffs[byAge] = always
+	case now < s.restFrom || now >= s.restUntil:
+		cutoffs = rules.cutoffs(w)
 	}
-	s.sweep = sweep{}
-	s.overflowed = s.overflowed && s.ledger.Keys > 0
+	cutoffs[byAge] = max(cutoffs[byAge], s.flushUpTo)
+	return cutoffs
+}
+
+func (s *schedule) noteArrival(arrival int64) {
+	s.ledger.Latest, s.latest = max(s.ledger.Latest, arrival), max(s.latest, arrival)
+}
+
+func (s *schedule) beginSweep(sw *sweep) {
+	s.sweeping, s.dueSince, s.oldest, s.latest = true, sw.began, sw.left[byAge], sw.began
+}
+
+// gathered plans a rest after the sweep, unless it left timers that are due. A sweep reads most of the blocks
+// that it passes however few windows it wants, so it pays to let more fall due together.
+func (s *schedule) gathered(sw *sweep, rules *Rules) {
+	const restPerWindow, restsPerRule = 2 * time.Millisecond, 20
+	s.dueSince = sw.dueSince
+	if s.rests && sw.cutoffs[byAge] != closed && !sw.left.within(sw.cutoffs) {
+		longest := min(max(rules.Shortest()/restsPerRule, time.Second), 5*time.Second)
+		s.restFrom, s.restUntil = sw.began, sw.began+min(restPerWindow*time.Duration(len(sw.windows)), longest).Microseconds()
+	}
+}
+
+func (s *schedule) endSweep(sw *sweep) {
+	s.sweeping = false
+	if sw.exhaustive {
+		s.ledger.Latest = s.latest
+	}
+}
+
+// beginFlush makes what has arrived so far due until endFlush, and returns the latest of those arrivals.
+func (s *schedule) beginFlush(now time.Time) (upTo int64) {
+	upTo = min(s.ledger.Latest, now.Add(clockSlack).UnixMicro())
+	s.flushes, s.flushUpTo = s.flushes+1, max(s.flushUpTo, upTo)
+	return upTo
+}
+
+func (s *schedule) endFlush() {
+	s.flushes--
+	if s.flushes == 0 {
+		s.flushUpTo = closed
+	}
 }

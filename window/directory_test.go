@@ -71,7 +71,7 @@ func drainAll(options Options) (events int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	err = s.Configure(defaultRules(), textCodec{}, nil)
+	err = s.Configure(defaultRules(), textComparer{}, nil)
 	confirm := func(b *Batch) {
 		if err != nil || b == nil {
 			return

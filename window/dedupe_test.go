@@ -75,7 +75,7 @@ func TestOldIDsGiveBackTheirSpace(t *testing.T) {
 		if h.wait(10 * time.Minute) {
 			t.Fatal("forgot early")
 		}
-		if h.write(h.Rows, h.moment()); round < 20 {
+		if h.write(h.Rows, h.watermark()); round < 20 {
 			early = max(early, h.Stats().Live)
 		}
 	}
@@ -98,14 +98,14 @@ func TestIDsAreForgottenEarlyForSpace(t *testing.T) {
 		h.flush()
 		forgotEarly = h.wait(time.Second) || forgotEarly
 	}
-	if live := h.Stats().Live; !forgotEarly || live > rememberShare*budget {
+	if live := h.Stats().Live; !forgotEarly || live > int64(idShares[rowPartition]*budget) {
 		t.Errorf("forgot early: %t, with %d bytes of ids", forgotEarly, live)
 	}
 	h.add("k0:0", "k19:0")
 	h.same(h.flush(), "k0:0")
 }
 
-func TestForgetClearsOneShelf(t *testing.T) {
+func TestClearingOneDedupeIndexLeavesTheOther(t *testing.T) {
 	h := newHarness(t, testOptions(), defaultRules())
 	arrive := func() {
 		h.check(h.Add(h.now, Arrivals{Events: []Event{event(0, "a:1")}, DeadLetters: []DeadLetter{{ID: 1, Row: []byte("letter")}}}))

@@ -1,0 +1,165 @@
+package window
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// diskFS is the file system that Pebble writes to. It waits for space when the disk is full, where Pebble would end
+// the process, and it can keep old logs from being reused.
+type diskFS struct {
+	vfs.FS
+	dir string
+	log Logger
+
+	waiting  atomic.Int32 // operations that found no space
+	renewing atomic.Int32 // while positive, an old log is deleted instead of written over
+}
+
+func isDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// retry repeats an operation for as long as the disk is full.
+func (d *diskFS) retry(operation func() error) error {
+	err := operation()
+	if !isDiskFull(err) {
+		return err
+	}
+	if d.waiting.Add(1) == 1 {
+		d.log.Errorf("the disk that holds %s is full; nestd goes on by itself once space is freed", d.dir)
+	}
+	defer d.waiting.Add(-1)
+	for ; isDiskFull(err); err = operation() {
+		time.Sleep(200 * time.Millisecond)
+	}
+	return err
+}
+
+func (d *diskFS) open(open func() (vfs.File, error)) (vfs.File, error) {
+	var file vfs.File
+	if err := d.retry(func() (err error) { file, err = open(); return err }); err != nil {
+		return nil, err
+	}
+	return diskFile{file, d}, nil
+}
+
+// Create lets a compaction fail on a full disk, which deletes its output. If it waited, it would keep the space
+// that the log needs for the commits that free more.
+func (d *diskFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == "pebble-compaction" {
+		return d.FS.Create(name, category)
+	}
+	return d.open(func() (vfs.File, error) { return d.FS.Create(name, category) })
+}
+
+func (d *diskFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if d.renewing.Load() == 0 {
+		return d.open(func() (vfs.File, error) { return d.FS.ReuseForWrite(old, name, category) })
+	}
+	if err := d.Remove(old); err != nil {
+		return nil, err
+	}
+	return d.Create(name, category)
+}
+
+func (d *diskFS) Rename(old, name string) error {
+	return d.retry(func() error { return d.FS.Rename(old, name) })
+}
+
+func (d *diskFS) Unwrap() vfs.FS { return d.FS }
+
+// diskFile is a file whose writes wait for space.
+type diskFile struct {
+	vfs.File
+	fs *diskFS
+}
+
+func (f diskFile) Write(b []byte) (written int, err error) {
+	err = f.fs.retry(func() error {
+		n, err := f.File.Write(b[written:])
+		written += n
+		return err
+	})
+	return written, err
+}
+
+// Preallocate does nothing, since space that is taken and not written would not count against the budget.
+func (diskFile) Preallocate(_, _ int64) error { return nil }
+
+// privateFS is the operating system's file system, with new files readable only by their owner.
+// Their directory is private already, so nobody can open one before its mode is set.
+type privateFS struct{ vfs.FS }
+
+const privateFile, privateDir = 0o600, 0o700
+
+func (p privateFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := p.FS.Create(name, category)
+	if err == nil {
+		restrict(name, privateFile)
+	}
+	return file, err
+}
+
+// Lock also makes the lock's directory and all its files private, since format 1 left them to the umask.
+func (p privateFS) Lock(name string) (io.Closer, error) {
+	lock, err := p.FS.Lock(name)
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Dir(name)
+	restrict(dir, privateDir)
+	entries, _ := os.ReadDir(dir) // Pebble reports a directory that cannot be listed
+	for _, entry := range entries {
+		if entry.Type().IsRegular() {
+			restrict(filepath.Join(dir, entry.Name()), privateFile)
+		}
+	}
+	return lock, nil
+}
+
+func (p privateFS) Unwrap() vfs.FS { return p.FS }
+
+// restrict sets a mode where that can be done. It cannot on a file that another user owns, as in a volume that is
+// shared through a group, or on a file system without modes; the state has to work there too.
+func restrict(path string, mode os.FileMode) { _ = os.Chmod(path, mode) }
+
+// memoryFS has the files of a store that is in memory. It writes each in one piece when that is closed,
+// which is before Pebble reads it: a file that grew block by block would leave four times its size as garbage.
+type memoryFS struct{ vfs.FS }
+
+var drafts sync.Pool
+
+func (m memoryFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	f, err := m.FS.Create(name, category)
+	if err != nil {
+		return nil, err
+	}
+	draft, ok := drafts.Get().(*bytes.Buffer)
+	if !ok {
+		draft = &bytes.Buffer{}
+	}
+	return memoryFile{f, draft}, nil
+}
+
+type memoryFile struct {
+	vfs.File
+	draft *bytes.Buffer
+}
+
+func (f memoryFile) Write(p []byte) (int, error) { return f.draft.Write(p) }
+
+func (f memoryFile) Close() error {
+	defer drafts.Put(f.draft)
+	_, err := f.draft.WriteTo(f.File)
+	return errors.Join(err, f.File.Close())
+}
