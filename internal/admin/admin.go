@@ -1,4 +1,4 @@
-// Package admin serves a daemon's probes, metrics and status page. It only reads, and never sees an event's values.
+// Package admin serves a daemon's probes, metrics and status page, and logs its status. It only reads, and never sees an event's values.
 package admin
 
 import (
@@ -49,6 +49,7 @@ func Listen(ctx context.Context, address, version string, log *zap.Logger) (*Ser
 		}
 	})
 	s.running.Go(func() { s.history.keep(ctx, s.status) })
+	s.running.Go(func() { logStatus(ctx, log, s.status) })
 	log.Info("serving the status page, /metrics, /health and /ready", zap.Stringer("address", listener.Addr()), zap.String("url", s.URL()))
 	return s, nil
 }

@@ -175,11 +175,29 @@ func TestMetrics(t *testing.T) {
 func TestPage(t *testing.T) {
 	status := taxiStatus(t)
 	_, page := call(t, showing(t, status), http.MethodGet, "")
-	expectIn(t, page, "1,500", "every event accounted for", "-90.0%", "-35.0%", "in 3h", "grace 15m, max_age 26h", "company STRING, taxi_id STRING")
+	expectIn(t, page, "1,500", "every event accounted for", "90.0%", "35.0%", "in 3h", "grace 15m, max_age 26h", "company STRING, taxi_id STRING")
 
 	status.Pipelines[0].Held--
 	_, page = call(t, showing(t, status), http.MethodGet, "")
 	expectIn(t, page, "1 unaccounted for")
+}
+
+func TestPageHidesExpandedVariables(t *testing.T) {
+	const text = `
+project: ${PROJECT}
+state: /state/${PROJECT}
+pipelines:
+  hits: {subscription: hits, table: web.hits, time: at, key: {user: STRING}, skip: {token: "${TOKEN}"}, arrays: {hits: {fields: {page: STRING}}}}`
+	cfg, err := config.Parse("test.yaml", []byte(text), func(name string) (string, bool) { return "secret-" + strings.ToLower(name), true })
+	noError(t, err)
+	p := ingest.Status{Config: cfg.Pipelines[0], Problems: []ingest.Problem{{Activity: "writing rows", Message: "cannot read secret-project.web.hits"}}}
+	s := showing(t, daemon.Status{Config: cfg, Pipelines: []ingest.Status{p}})
+	_, page := call(t, s, http.MethodGet, "")
+	_, metrics := call(t, s, http.MethodGet, "metrics")
+	expectIn(t, page, "token is ${TOKEN}", "cannot read ${PROJECT}.web.hits")
+	if strings.Contains(page+metrics, "secret-") {
+		t.Errorf("a variable's value is shown:\n%s", page)
+	}
 }
 
 func TestHistoryIsBoundedAndFitsTheChart(t *testing.T) {
@@ -209,7 +227,7 @@ func TestHistoryIsBoundedAndFitsTheChart(t *testing.T) {
 
 func TestChartGivesEventsASecond(t *testing.T) {
 	now := time.Now()
-	c := newChart([]sample{{now.Add(-30 * time.Second), 0, 0}, {now, 4500, 15}})
+	c := newChart([]sample{{now.Add(-30 * time.Second), 0, 0, 0}, {now, 4500, 15, 0}})
 	if c.Received.Rate != "150" || c.Written.Rate != "0.5" || c.Rates[0] != "200" || c.Received.Path != "M50.00 25.00V25.00H100.00" {
 		t.Errorf("got %+v", c)
 	}

@@ -1,15 +1,9 @@
 package admin
 
 import (
-	"bytes"
-	"context"
-	"image/color"
-	"image/png"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,84 +11,94 @@ import (
 	"time"
 
 	"nestd/ingest"
+	"nestd/internal/browser"
 	"nestd/internal/daemon"
+	"nestd/proto"
+	"nestd/window"
 )
 
-// browse gives the page's DOM after five seconds of the browser's time. The browser can resolve no name.
-func browse(t *testing.T, url string, flags ...string) string {
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("chromium is not on PATH")
-	}
-	flags = append(flags, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--user-data-dir="+t.TempDir(), "--enable-logging=stderr", "--virtual-time-budget=5000", "--dump-dom")
-	if os.Geteuid() == 0 {
-		flags = append(flags, "--no-sandbox")
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	var log bytes.Buffer
-	browser := exec.CommandContext(ctx, chromium, append(flags, url)...)
-	browser.Stderr = &log
-	dom, err := browser.Output()
-	if err != nil || strings.Contains(log.String(), ":CONSOLE") { // script errors and refusals under the security policy
-		t.Fatalf("chromium: %v\n%s", err, &log)
-	}
-	return string(dom)
+// changing serves the status that its pointer holds at the time.
+func changing(t *testing.T, first daemon.Status) (*Server, *atomic.Pointer[daemon.Status]) {
+	s, status := serve(t), &atomic.Pointer[daemon.Status]{}
+	status.Store(&first)
+	s.Watch(func() daemon.Status { return *status.Load() })
+	return s, status
 }
 
-func TestBrowserShowsAndRefreshesThePage(t *testing.T) {
+func TestBrowserPutsTroubleFirst(t *testing.T) {
+	status := taxiStatus(t)
+	healthy := status.Pipelines[0]
+	status.Pipelines = nil
+	for i := range 12 {
+		p, config := healthy, *healthy.Config
+		config.Name, p.Config, p.Budget = fmt.Sprint("fleet_", i), &config, 1<<60
+		if i == 9 {
+			p.Totals, p.Letters = window.Totals{Received: 10, Dead: 10}, map[proto.Cause]int64{proto.BadValue: 10}
+			p.Unmapped = map[string]int64{"surge_fee": 3}
+		}
+		status.Pipelines = append(status.Pipelines, p)
+	}
+	page := browser.Open(t, showing(t, status).URL())
+	page.CheckLooks()
+	expectIn(t, page.Eval("document.title"), "1 to look at")
+	expectIn(t, page.Text("#overview tbody tr"), "fleet_9", "100% of events are dead letters")
+	expectIn(t, page.Text("section[id^=pipeline]"), "fleet_9", "nestd dead list --pipeline fleet_9", "surge_fee", "nestd check")
+	if page.Text("header .running") != "" || strings.Contains(page.Text("main"), "EiB") {
+		t.Errorf("the page is green, or shows a budget that is none:\n%s", page.Text("main"))
+	}
+}
+
+func TestBrowserKeepsTextAsText(t *testing.T) {
 	const markup = `<img src=x onerror="document.title='ran'">`
-	first, s := taxiStatus(t), serve(t)
+	first := taxiStatus(t)
+	s, status := changing(t, first)
+	page := browser.Open(t, s.URL())
+
 	later := first
 	later.Pipelines, later.Reload.Refusal = slices.Clone(first.Pipelines), markup
 	p := &later.Pipelines[0]
 	p.Received, p.Held = p.Received+1000, p.Held+1000
 	p.Unmapped, p.Problems = map[string]int64{markup: 1}, []ingest.Problem{{Activity: "writing rows", Message: markup, Since: time.Now()}}
+	status.Store(&later)
+	page.Await("main", "2,500")
+	expectIn(t, page.Eval("document.title"), "nestd: waiting")
+	if text := page.Text("main"); page.Eval("document.images.length") != "0" || strings.Count(text, markup) != 3 {
+		t.Errorf("markup in a field name or a message did not stay text:\n%s", text)
+	}
+	page.CheckLooks()
+}
 
-	var loads atomic.Int64
-	s.Watch(func() daemon.Status {
-		if loads.Load() > 1 {
-			return later
-		}
-		return first
-	})
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		loads.Add(1)
-		s.http.Handler.ServeHTTP(w, r)
-		expectIn(t, w.Header().Get("Content-Security-Policy"), "default-src 'none'")
+func TestBrowserFollowsTheDaemonWhileTextIsSelected(t *testing.T) {
+	first := taxiStatus(t)
+	s, status := changing(t, first)
+	var gone atomic.Bool
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/" {
 			t.Errorf("the page asked for %s", r.URL)
 		}
-	}))
-	defer front.Close()
-
-	screenshot := filepath.Join(t.TempDir(), "page.png")
-	dom := browse(t, front.URL, "--screenshot="+screenshot, "--window-size=1100,800")
-	expectIn(t, dom, "<title>nestd: waiting", "2,500", "Trouble writing rows", `role="alert" hidden`)
-	if strings.Contains(dom, "<img") || strings.Count(dom, "&lt;img") != 3 {
-		t.Errorf("markup in a field name or a message did not stay text:\n%s", dom)
-	}
-	content, err := os.ReadFile(screenshot)
-	noError(t, err)
-	picture, err := png.Decode(bytes.NewReader(content))
-	noError(t, err)
-	if got := color.RGBAModel.Convert(picture.At(2, 2)); got != (color.RGBA{0xf3, 0xf5, 0xf8, 0xff}) {
-		t.Errorf("the background is %v, so the style was not applied", got)
-	}
-}
-
-func TestBrowserSaysWhenTheDaemonIsGone(t *testing.T) {
-	s := showing(t, taxiStatus(t))
-	var gone atomic.Bool
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if gone.Swap(true) {
+		if gone.Load() {
 			http.Error(w, "no upstream", http.StatusBadGateway)
 			return
 		}
 		s.http.Handler.ServeHTTP(w, r)
+		expectIn(t, w.Header().Get("Content-Security-Policy"), "default-src 'none'")
 	}))
-	defer proxy.Close()
-	expectIn(t, browse(t, proxy.URL), `role="alert"><b>nestd does not answer`, "1,500")
+	t.Cleanup(proxy.Close)
+	page := browser.Open(t, proxy.URL)
+	page.Eval(`getSelection().selectAllChildren(document.querySelector("h2"))`)
+
+	stopping := first
+	stopping.Stopping = true
+	status.Store(&stopping)
+	page.Await("#state", "stopping")
+	gone.Store(true)
+	page.Await("#state", "not answering")
+	expectIn(t, page.Eval("document.title + getSelection()"), "nestd: not answeringtaxi")
+	page.CheckLooks()
+	page.Eval(`(document.body.style.height = "5000px", scrollTo(0, 200))`)
+	if top := page.Eval(`document.getElementById("header").getBoundingClientRect().top`); top != "0" {
+		t.Errorf("the warning scrolled to %s", top)
+	}
+	gone.Store(false)
+	page.Await("#state", "stopping")
 }

@@ -15,8 +15,8 @@ const (
 
 // sample is a pipeline's totals at one moment.
 type sample struct {
-	at                time.Time
-	received, written int64
+	at                      time.Time
+	received, written, dead int64
 }
 
 // history has the recent samples of each pipeline that is running.
@@ -45,7 +45,7 @@ func (h *history) record(now time.Time, s daemon.Status) {
 		for len(kept) > 0 && now.Sub(kept[0].at) > historySpan {
 			kept = kept[1:]
 		}
-		samples[p.Config.Name] = append(kept, sample{now, p.Received, p.Written})
+		samples[p.Config.Name] = append(kept, sample{now, p.Received, p.Written, deadLettersMade(p)})
 	}
 	h.samples = samples
 }

@@ -34,14 +34,14 @@ var (
 
 	pageTemplate = sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("page").Funcs(template.FuncMap{
-			"style":  func() template.CSS { return template.CSS(pageCSS) }, //nolint:gosec // it is embedded
-			"script": func() template.JS { return template.JS(pageJS) },    //nolint:gosec // it is embedded
-			"count":  humanize.Comma,
-			"bytes":  func(n int64) string { return humanize.IBytes(uint64(n)) },
-			"about":  about,
-			"clock":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
-			"share":  share,
-			"change": func(after, before int64) string { return fmt.Sprintf("%+.1f%%", share(after, before)-100) },
+			"style":     func() template.CSS { return template.CSS(pageCSS) }, //nolint:gosec // it is embedded
+			"script":    func() template.JS { return template.JS(pageJS) },    //nolint:gosec // it is embedded
+			"count":     humanize.Comma,
+			"bytes":     func(n int64) string { return humanize.IBytes(uint64(n)) },
+			"about":     about,
+			"clock":     func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
+			"saved":     func(after, before int64) string { return fmt.Sprintf("%.1f%%", 100-share(after, before)) },
+			"budgetUse": budgetUse,
 		}).Parse(pageHTML))
 	})
 )
@@ -53,20 +53,31 @@ func policyHash(text string) string {
 
 type pageView struct {
 	daemon.Status
-	Now     time.Time
-	Version string
-	State   state
-	Cards   []card
+	Now      time.Time
+	Version  string
+	State    state
+	Cards    []card // the most troubled first
+	Troubled int    // cards with a concern
+}
+
+// Redact hides the values of the config's variables, which may be secrets.
+func (v pageView) Redact(text string) string {
+	for _, p := range v.Pipelines {
+		text = p.Config.Redact(text)
+	}
+	return text
 }
 
 // card is a pipeline's part of the page.
 type card struct {
 	ingest.Status
-	Parts       []part // of what was received
-	Unaccounted int64
-	Chart       chart
-	Tallies     []tally
-	Settings    []setting
+	Parts                                            []part // of what was received
+	Unaccounted                                      int64
+	Chart                                            chart
+	Concerns                                         []concern
+	Severity                                         severity
+	DeadLetterReasons, UnmappedFields, FailedAppends tally
+	Settings                                         []setting
 }
 
 type part struct {
@@ -77,7 +88,6 @@ type part struct {
 
 // tally is the largest counts of something that has gone wrong.
 type tally struct {
-	Title  string
 	Counts []namedCount
 	More   int
 }
@@ -92,7 +102,11 @@ func (s *Server) page(w http.ResponseWriter, _ *http.Request) {
 	view.State, _ = assess(view.Status)
 	for _, p := range view.Pipelines {
 		view.Cards = append(view.Cards, newCard(p, s.history.of(p.Config.Name)))
+		if len(view.Cards[len(view.Cards)-1].Concerns) > 0 {
+			view.Troubled++
+		}
 	}
+	slices.SortStableFunc(view.Cards, func(a, b card) int { return cmp.Compare(b.Severity, a.Severity) })
 	var page bytes.Buffer
 	if err := pageTemplate().Execute(&page, view); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -103,23 +117,28 @@ func (s *Server) page(w http.ResponseWriter, _ *http.Request) {
 }
 
 func newCard(p ingest.Status, samples []sample) card {
-	c := card{Status: p, Unaccounted: p.Received, Chart: newChart(samples), Settings: settingsOf(p.Config)}
+	c := card{Status: p, Unaccounted: unaccounted(p), Chart: newChart(samples), Settings: settingsOf(p.Config)}
+	var counted int64
 	for _, n := range []namedCount{{"written", p.Written}, {"duplicate", p.Duplicates}, {"skipped", p.Skipped}, {"dead", p.Dead}, {"held", p.Held}} {
-		c.Parts = append(c.Parts, part{n.Name, n.Count, share(p.Received-c.Unaccounted, p.Received), share(n.Count, p.Received)})
-		c.Unaccounted -= n.Count
+		c.Parts = append(c.Parts, part{n.Name, n.Count, share(counted, p.Received), share(n.Count, p.Received)})
+		counted += n.Count
 	}
-	c.Tallies = []tally{newTally("Dead letters", p.Letters), newTally("Unmapped fields", unmapped(p)), newTally("Failed appends", p.AppendErrors)}
+	c.DeadLetterReasons, c.UnmappedFields, c.FailedAppends = newTally(deadLetters(p)), newTally(unmapped(p)), newTally(p.AppendErrors)
+	c.Concerns = concernsOf(p, samples)
+	if len(c.Concerns) > 0 {
+		c.Severity = c.Concerns[0].Severity
+	}
 	return c
 }
 
-func newTally[Name ~string](title string, counts map[Name]int64) tally {
+func newTally[Name ~string](counts map[Name]int64) tally {
 	const shown = 6
 	var all []namedCount
 	for name, count := range counts {
 		all = append(all, namedCount{string(name), count})
 	}
 	slices.SortFunc(all, func(a, b namedCount) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Name, b.Name)) })
-	return tally{title, all[:min(len(all), shown)], max(len(all)-shown, 0)}
+	return tally{all[:min(len(all), shown)], max(len(all)-shown, 0)}
 }
 
 // share is in percent.

@@ -30,20 +30,37 @@ func settingsOf(p *spec.Pipeline) []setting {
 	all := []setting{
 		{"subscription", p.Subscription}, {"table", p.Table.String()}, {"window", window},
 		{"id", cmp.Or(paths(p.ID), "the message id and the position in it")},
-		{"time", paths(p.Time.From)}, {"timezone", p.Zone}, {"day", p.Day}, {"key", columns(p.Key)}, {"latest", columns(p.Latest)},
+		{"events", strings.Join(p.Events, ".")}, {"time", paths(p.Time.From)}, {"order", paths(p.Order)}, {"timezone", p.Zone}, {"day", p.Day},
 	}
-	for _, a := range p.Arrays {
-		all = append(all, setting{"arrays." + a.Name, columns(a.Fields)}, setting{"arrays." + a.Name + ".when", match(a.When)})
+	if p.Hash != nil {
+		all = append(all, setting{"hash", paths(p.Hash.Paths)})
 	}
-	all = append(all,
-		setting{"rollups", list(p.Rollups, func(r spec.Rollup) string { return fmt.Sprintf("%s = %s(%s)", r.Name, r.Op, strings.Join(r.Of, ".")) })},
+	all = append(appendArray(all, "", p.Root()),
 		setting{"ignore", paths(p.Ignore)}, setting{"skip", match(p.Skip)}, setting{"nulls", strings.Join(p.Nulls, ", ")},
 		setting{"cluster_by", strings.Join(p.ClusterBy, ", ")},
 		setting{"partition", fmt.Sprintf("require_filter %t, expire %s", p.Partition.RequireFilter, keep)})
 	if p.Summary != nil {
 		all = append(all, setting{"summary", "by " + strings.Join(append([]string{p.Day}, p.Summary.By...), ", ")})
 	}
+	for i := range all {
+		all[i] = setting{p.Redact(all[i].Key), p.Redact(all[i].Value)}
+	}
 	return slices.DeleteFunc(all, func(s setting) bool { return s.Value == "" })
+}
+
+// appendArray adds the settings of an array, a group or the row itself, with their keys under prefix.
+func appendArray(all []setting, prefix string, a *spec.Array) []setting {
+	all = append(all, setting{prefix + "when", match(a.When)}, setting{prefix + "key", columns(a.Key)},
+		setting{prefix + "latest", columns(a.Latest)}, setting{prefix + "fields", columns(a.Fields)})
+	if a.Gap > 0 {
+		all = append(all, setting{prefix + "gap", config.FormatDuration(a.Gap)})
+	}
+	for _, inner := range a.Arrays {
+		all = appendArray(all, prefix+"arrays."+inner.Name+".", inner)
+	}
+	return append(all, setting{prefix + "rollups", list(a.Rollups, func(r spec.Rollup) string {
+		return fmt.Sprintf("%s = %s(%s)", r.Name, r.Op, strings.Join(r.Of, "."))
+	})})
 }
 
 func columns(fields []*spec.Field) string { return list(fields, column) }
@@ -59,12 +76,20 @@ func column(f *spec.Field) string {
 	if from := paths(f.From); from != "" && from != f.Name {
 		kind += " (from " + from + ")"
 	}
+	if f.Expr != "" {
+		kind += " = " + f.Expr
+	}
 	return f.Name + " " + kind
 }
 
 func paths(all []spec.Path) string { return list(all, spec.Path.String) }
 
 func match(m spec.Match) string {
+	if m.Otherwise() {
+		return "otherwise"
+	} else if m.Expr() != "" {
+		return m.Expr()
+	}
 	return list(m, func(c spec.Condition) string { return c.Path.String() + " is " + strings.Join(c.Values, " or ") })
 }
 

@@ -104,7 +104,8 @@ func (d deployment) instances() float64 {
 	}
 	needed := peak * max(d.eventsPerDay/eventsPerSecond, traffic/bytesPerSecond) / secondsPerDay
 	if d.state == NoState {
-		needed = max(needed, d.peakHeld/memoryShare)
+		// Remembered ids give way to events, so only the events of one window at the peak rate must fit.
+		needed = max(needed, peak*d.dailyRows*d.window.MaxAge.Hours()/24/memoryShare)
 	}
 	return math.Ceil(needed)
 }
