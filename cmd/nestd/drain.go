@@ -23,6 +23,7 @@ func drainCommand() *cobra.Command {
 	var drain daemon.Drain
 	cmd.Flags().StringVar(&drain.State, "state", "", "the state `directory`; the default is the config's")
 	cmd.Flags().StringVar(&drain.Table, "table", "", "write to the table of this `name` in the same dataset, if the pipeline's own cannot take the rows")
+	showRefusalsFlag(cmd, &drain.ShowRefusals)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if drain.State == "" {
 			if drain.State, err = stateOf(file); err != nil {

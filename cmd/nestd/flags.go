@@ -27,6 +27,11 @@ func pipelineFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().StringP("pipeline", "p", "", "only the pipeline of this `name`")
 }
 
+// showRefusalsFlag adds --show-refusals to a command.
+func showRefusalsFlag(cmd *cobra.Command, show *bool) {
+	cmd.Flags().BoolVar(show, "show-refusals", false, "show BigQuery's reason when it refuses an append without blaming a row; the reason may quote an event")
+}
+
 func loadConfig(file *daemon.File) (*config.Config, error) {
 	if file.Path == "" {
 		return nil, errors.New("no config; give --config FILE, or write one from sample events with `nestd init`")

@@ -26,9 +26,11 @@ func runCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	file := configFlag(cmd)
+	var showRefusals bool
+	showRefusalsFlag(cmd, &showRefusals)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		log := newLog(cmd.ErrOrStderr())
-		if err := run(cmd.Context(), file, log); err != nil {
+		if err := run(cmd.Context(), file, showRefusals, log); err != nil {
 			log.Error(err.Error())
 			return errLogged
 		}
@@ -37,7 +39,7 @@ func runCommand() *cobra.Command {
 	return cmd
 }
 
-func run(ctx context.Context, file *daemon.File, log *zap.Logger) error {
+func run(ctx context.Context, file *daemon.File, showRefusals bool, log *zap.Logger) error {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
 	defer signal.Stop(hangup)
@@ -52,7 +54,7 @@ func run(ctx context.Context, file *daemon.File, log *zap.Logger) error {
 	defer server.Close()
 	done := make(chan error, 1)
 	go func() {
-		d, err := daemon.Open(ctx, daemon.Options{Config: cfg, File: file, Hangup: hangup, Endpoints: gcp.FromEnv(), Log: log})
+		d, err := daemon.Open(ctx, daemon.Options{Config: cfg, File: file, Hangup: hangup, Endpoints: gcp.FromEnv(), Log: log, ShowRefusals: showRefusals})
 		if err == nil {
 			server.Watch(d.Status)
 			err = d.Run(ctx)

@@ -2,12 +2,18 @@ package subscription
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"nestd/ingest/fault"
 )
 
 func TestOnlyAcksThatCanStillSucceedAreRetried(t *testing.T) {
@@ -30,8 +36,9 @@ func TestOnlyAcksThatCanStillSucceedAreRetried(t *testing.T) {
 	} {
 		var retried []string
 		answer := c.first
-		err := persist(t.Context(), all, func(_ context.Context, ids []string) (err error) {
-			if err, answer = answer, nil; err == nil {
+		err := inRequests(t.Context(), all, func(_ context.Context, ids []string) (err error) {
+			err, answer = answer, nil
+			if err == nil {
 				retried = ids
 			}
 			return err
@@ -40,4 +47,28 @@ func TestOnlyAcksThatCanStillSucceedAreRetried(t *testing.T) {
 			t.Errorf("%s: retried %q and ended with %v, want %q", name, retried, err, c.retried)
 		}
 	}
+}
+
+func TestAFailingRequestIsRetriedAndReportedAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var all []string
+		for i := range 10_000 {
+			all = append(all, fmt.Sprintf("%0200d", i))
+		}
+		var accepted atomic.Int64
+		err := inRequests(t.Context(), all, func(_ context.Context, ids []string) error {
+			if slices.Contains(ids, all[5000]) {
+				return status.Error(codes.Unavailable, "")
+			}
+			accepted.Add(int64(len(ids)))
+			return nil
+		})
+		partial, ok := errors.AsType[*fault.Partial](err)
+		if !ok || !slices.Contains(partial.AckIDs, all[5000]) || len(partial.AckIDs) > 2500 {
+			t.Fatalf("got %v, want the ids of one request", err)
+		}
+		if got := int(accepted.Load()) + len(partial.AckIDs); got != len(all) {
+			t.Errorf("%d ids were accepted or reported, of %d", got, len(all))
+		}
+	})
 }

@@ -20,8 +20,8 @@ import (
 // The generated type costs six allocations a message.
 type response struct {
 	ingest.Delivery
-	size    int
-	ordered bool
+	size       int
+	properties properties
 }
 
 // Tags in pubsub.proto. A field with another wire type is an unknown one.
@@ -29,19 +29,19 @@ const (
 	varint, delimited = uint64(protowire.VarintType), uint64(protowire.BytesType)
 
 	responseMessages, responseProperties = 1<<3 | delimited, 4<<3 | delimited
-	propertiesOrdered                    = 2<<3 | varint
 	receivedAckID, receivedMessage       = 1<<3 | delimited, 2<<3 | delimited
 	messageData, messageAttributes       = 1<<3 | delimited, 2<<3 | delimited
 	messageID, messagePublishTime        = 3<<3 | delimited, 4<<3 | delimited
 )
 
+// buffers are the memory of one response, which is reused after its Release.
 type buffers struct {
 	wire     []byte
 	messages []proto.Message
 	ackIDs   [][]byte
 }
 
-var pool sync.Pool
+var bufferPool sync.Pool
 
 // codec sends requests as usual, and receives into a *response.
 type codec struct{ encoding.CodecV2 }
@@ -53,7 +53,7 @@ func newCodec() codec { return codec{encoding.GetCodecV2(grpcproto.Name)} }
 func (codec) Name() string { return "" }
 
 func (codec) Unmarshal(data mem.BufferSlice, into any) error {
-	b, ok := pool.Get().(*buffers)
+	b, ok := bufferPool.Get().(*buffers)
 	if !ok {
 		b = &buffers{}
 	}
@@ -73,15 +73,14 @@ func (r *response) parse(b *buffers) error {
 			b.messages = append(b.messages, proto.Message{})
 			b.ackIDs = append(b.ackIDs, p.received(f.bytes, &b.messages[len(b.messages)-1]))
 		case responseProperties:
-			for property := p.fields(f.bytes); property.next(); {
-				r.ordered = r.ordered || property.tag == propertiesOrdered && property.varint != 0
-			}
+			exactlyOnce, ordered := p.pair(f.bytes, varint)
+			r.properties = properties{ordered: ordered.varint != 0, exactlyOnce: exactlyOnce.varint != 0}
 		}
 	}
 	if p.malformed {
 		return errMalformed
 	}
-	r.size, r.Messages, r.AckIDs, r.Release = len(b.wire), b.messages, asStrings(b.ackIDs), func() { pool.Put(b) }
+	r.size, r.Messages, r.AckIDs, r.Release = len(b.wire), b.messages, asStrings(b.ackIDs), func() { bufferPool.Put(b) }
 	return nil
 }
 
@@ -101,6 +100,7 @@ func asStrings(ids [][]byte) []string {
 	return copies
 }
 
+// parser reads the parts of a response, and remembers whether any was malformed.
 type parser struct{ malformed bool }
 
 func (p *parser) received(wire []byte, m *proto.Message) (ackID []byte) {
@@ -135,7 +135,7 @@ func (p *parser) message(wire []byte, m *proto.Message) {
 	}
 }
 
-// pair reads fields 1 and 2, which is all that a Timestamp or a map entry has.
+// pair reads fields 1 and 2, which is all that a Timestamp, a map entry or SubscriptionProperties has.
 func (p *parser) pair(wire []byte, kind uint64) (first, second field) {
 	for f := p.fields(wire); f.next(); {
 		switch f.tag {
@@ -148,12 +148,14 @@ func (p *parser) pair(wire []byte, kind uint64) (first, second field) {
 	return first, second
 }
 
+// field is one field of a protobuf message. Its tag says which member holds the value.
 type field struct {
 	tag    uint64
 	varint uint64
 	bytes  []byte
 }
 
+// fields iterates over the fields of one message.
 type fields struct {
 	field
 	parser *parser
@@ -167,8 +169,10 @@ func (f *fields) next() bool {
 		return false
 	}
 	number, kind, n := protowire.ConsumeTag(f.rest)
-	if f.field = (field{tag: protowire.EncodeTag(number, kind)}); n > 0 {
-		switch f.rest = f.rest[n:]; kind {
+	f.field = field{tag: protowire.EncodeTag(number, kind)}
+	if n > 0 {
+		f.rest = f.rest[n:]
+		switch kind {
 		case protowire.BytesType:
 			f.bytes, n = protowire.ConsumeBytes(f.rest)
 		case protowire.VarintType:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,8 +60,9 @@ func FuzzResponse(f *testing.F) {
 			t.Fatalf("a valid response is refused: %v, %v", err, again)
 		}
 		defer got.Release()
-		if len(got.Messages) != len(want.ReceivedMessages) || got.ordered != want.SubscriptionProperties.GetMessageOrderingEnabled() {
-			t.Fatalf("got %d messages, ordered %t; want %v", len(got.Messages), got.ordered, &want)
+		wantProperties := properties{want.SubscriptionProperties.GetMessageOrderingEnabled(), want.SubscriptionProperties.GetExactlyOnceDeliveryEnabled()}
+		if len(got.Messages) != len(want.ReceivedMessages) || got.properties != wantProperties {
+			t.Fatalf("got %d messages and %+v; want %v", len(got.Messages), got.properties, &want)
 		}
 		for i, received := range want.ReceivedMessages {
 			m, w := got.Messages[i], received.Message
@@ -92,7 +94,35 @@ func TestAckIDsOutliveTheirResponse(t *testing.T) {
 	if err := r.parse(b); err != nil {
 		t.Fatal(err)
 	}
-	if clear(b.wire); !slices.Equal(r.AckIDs, []string{"ack-1", "ack-2", ""}) {
+	clear(b.wire)
+	if !slices.Equal(r.AckIDs, []string{"ack-1", "ack-2", ""}) {
 		t.Errorf("ack ids are %q", r.AckIDs)
 	}
+}
+
+// BenchmarkResponse decodes a thousand messages of a taxi trip's size, with this package's decoder and the generated one.
+func BenchmarkResponse(b *testing.B) {
+	message := &pubsubpb.ReceivedMessage{AckId: strings.Repeat("a", 200), Message: &pubsubpb.PubsubMessage{
+		Data: make([]byte, 850), MessageId: "17000000000000000", PublishTime: timestamppb.Now(),
+	}}
+	wire := marshal(b, &pubsubpb.StreamingPullResponse{ReceivedMessages: slices.Repeat([]*pubsubpb.ReceivedMessage{message}, 1000)})
+	frames := mem.BufferSlice{mem.SliceBuffer(wire[:len(wire)/2]), mem.SliceBuffer(wire[len(wire)/2:])}
+	b.Run("ours", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			var r response
+			if err := newCodec().Unmarshal(frames, &r); err != nil {
+				b.Fatal(err)
+			}
+			r.Release()
+		}
+	})
+	b.Run("generated", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			if err := newCodec().CodecV2.Unmarshal(frames, &pubsubpb.StreamingPullResponse{}); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
 }

@@ -33,7 +33,7 @@ func expiryChange(table *bq.Table, config spec.Partition) *bq.Table {
 		change.ForceSendFields = []string{"Labels"}
 		change.NullFields = append(change.NullFields, "Labels."+newLabel)
 		return change
-	case have != 0 && want > have:
+	case have != 0 && (want > have || config.Forever):
 		return &bq.Table{TimePartitioning: withExpiry(table.TimePartitioning, want)}
 	default:
 		return nil

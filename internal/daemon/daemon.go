@@ -2,7 +2,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"nestd/ingest"
+	"nestd/ingest/subscription"
 	"nestd/internal/config"
 	"nestd/internal/gcp"
 	"nestd/proto"
@@ -32,9 +32,11 @@ type Options struct {
 	// Days is that of ingest.Options.
 	Days   func(*proto.Layout, time.Time) proto.Days
 	Tuning Tuning
+	// ShowRefusals logs BigQuery's reason for an append that it refuses without blaming a row. It may quote an event.
+	ShowRefusals bool
 }
 
-// Tuning overrides the settings of these names in ingest.Options and subscription.Subscription, where it is not zero.
+// Tuning overrides the settings of these names in ingest.Options and subscription.Options, where it is not zero.
 type Tuning struct {
 	Deadline, RenewAfter, Silence, Parting time.Duration
 	MaxStreams                             int
@@ -45,6 +47,7 @@ type Daemon struct {
 	options Options
 	started time.Time
 	failure chan error
+	pulls   *subscription.Pool
 
 	// Only Run's goroutine changes these.
 	mu       sync.Mutex
@@ -72,12 +75,18 @@ type Reload struct {
 // Open opens every pipeline's state, and calls no service yet. Run must follow.
 func Open(ctx context.Context, o Options) (*Daemon, error) {
 	d := &Daemon{options: o, config: o.Config, started: time.Now(), failure: make(chan error, 1)}
+	d.pulls = &subscription.Pool{Endpoints: o.Endpoints, Options: subscription.Options{
+		Silence: o.Tuning.Silence, Parting: o.Tuning.Parting, MaxStreams: o.Tuning.MaxStreams,
+	}}
 	if err := d.checkRemoved(); err != nil {
 		return nil, err
 	}
 	var err error
 	d.units, err = d.openUnits(ctx, o.Config, o.Config.Pipelines, true)
-	return d, err
+	if err != nil {
+		return nil, errors.Join(err, d.pulls.Close())
+	}
+	return d, nil
 }
 
 func (d *Daemon) openUnits(ctx context.Context, cfg *config.Config, pipelines []*spec.Pipeline, strict bool) (units []*Runner, _ error) {
@@ -99,21 +108,32 @@ func (d *Daemon) openUnit(ctx context.Context, cfg *config.Config, p *spec.Pipel
 	}
 	options := StoreOptions(dir, log)
 	options.Budget, options.Memory = budget(cfg, p), max(options.Memory/int64(len(cfg.Pipelines)), leastMemory)
+	member, err := d.pulls.Join(ctx, p.Name, p.Subscription, Holding(cfg, p))
+	if err != nil {
+		return nil, err
+	}
 	store, err := window.Open(options)
 	if err != nil {
 		return nil, err
 	}
 	tuning := d.options.Tuning
 	u, err := Connect(ctx, d.options.Endpoints, ingest.Options{
-		Config: p, Store: store, Strict: strict, Log: log, Days: d.options.Days, Deadline: tuning.Deadline, RenewAfter: tuning.RenewAfter,
-	}, p.Table, true)
+		Config: p, Store: store, Subscription: member, Strict: strict, Log: log,
+		Days: d.options.Days, Deadline: tuning.Deadline, RenewAfter: tuning.RenewAfter,
+	}, p.Table)
 	if err != nil {
 		return nil, err
 	}
-	s := u.subscription
-	s.Silence, s.MaxStreams = cmp.Or(tuning.Silence, s.Silence), cmp.Or(tuning.MaxStreams, s.MaxStreams)
-	s.Parting = cmp.Or(tuning.Parting, s.Parting)
+	u.Tables.ShowRefusals = d.options.ShowRefusals
 	return u, nil
+}
+
+// Holding says how much a pipeline keeps unacked. It is nil unless the config has state: none.
+func Holding(cfg *config.Config, p *spec.Pipeline) *subscription.Holding {
+	if !cfg.Stateless() {
+		return nil
+	}
+	return &subscription.Holding{Budget: budget(cfg, p), MaxAge: p.Window.MaxAge}
 }
 
 // each runs a function for all units at once, since they share the time that a stop may take.
@@ -193,7 +213,7 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 		}
 	}
 	d.update(func() { d.stopping = true })
-	err = errors.Join(err, closeUnits(d.units))
+	err = errors.Join(err, closeUnits(d.units), d.pulls.Close())
 	for _, s := range d.Status().Pipelines {
 		d.options.Log.Info("stopped", zap.String("pipeline", s.Config.Name), zap.Int64("held", s.Held))
 	}

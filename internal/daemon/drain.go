@@ -24,6 +24,8 @@ type Drain struct {
 	Table     string // if set, a table of the same dataset to write to instead of the pipeline's
 	Endpoints gcp.Endpoints
 	Log       *zap.Logger
+	// ShowRefusals is that of Options.
+	ShowRefusals bool
 }
 
 // Drained is what became of the events that one pipeline held.
@@ -70,10 +72,11 @@ func (d Drain) drain(ctx context.Context, name string) (Drained, error) {
 	if target.Name = cmp.Or(d.Table, target.Name); before.Held == 0 {
 		return Drained{Pipeline: name, Table: target}, store.Close()
 	}
-	u, err := Connect(ctx, d.Endpoints, ingest.Options{Config: layout.Pipeline, Store: store, Strict: true, Log: log}, target, false)
+	u, err := Connect(ctx, d.Endpoints, ingest.Options{Config: layout.Pipeline, Store: store, Strict: true, Log: log}, target)
 	if err != nil {
 		return Drained{}, err
 	}
+	u.Tables.ShowRefusals = d.ShowRefusals
 	ctx, failed := context.WithCancelCause(ctx)
 	defer failed(nil)
 	u.Start(failed)

@@ -137,5 +137,8 @@ func (d *Daemon) replace(cfg *config.Config, closed, opened []*Runner) {
 		u.Store().SetBudget(budget(cfg, find(cfg, u.name())))
 	}
 	d.update(func() { d.config, d.units = cfg, units })
+	if err := d.pulls.Retain(cfg.Pipelines); err != nil {
+		d.fail(err)
+	}
 	d.start(opened)
 }

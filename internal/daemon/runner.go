@@ -8,21 +8,19 @@ import (
 	"go.uber.org/zap"
 
 	"nestd/ingest"
-	"nestd/ingest/subscription"
 	"nestd/ingest/table"
 	"nestd/internal/gcp"
 	"nestd/proto/spec"
 	"nestd/window"
 )
 
-// Runner is a pipeline with its own store and its own clients, so that it holds up no other.
+// Runner is a pipeline with its own store and its own BigQuery client.
 type Runner struct {
 	*ingest.Pipeline
 	Tables *table.Client
 
-	subscription *subscription.Subscription
-	stop         context.CancelFunc
-	stopped      chan struct{}
+	stop    context.CancelFunc
+	stopped chan struct{}
 }
 
 // StoreOptions suit a store that is alone in its process: in a directory, or in memory if that is "".
@@ -30,22 +28,17 @@ func StoreOptions(dir string, log *zap.Logger) window.Options {
 	return window.Options{Dir: dir, Budget: space(dir), Memory: 72 << 20, Log: log.Sugar()}
 }
 
-// Connect opens a pipeline whose options have a config, a store and a log, and gives it real clients:
-// of BigQuery, for the table named, and with subscribe of Pub/Sub. It closes the store if it fails.
-func Connect(ctx context.Context, endpoints gcp.Endpoints, o ingest.Options, name spec.Table, subscribe bool) (_ *Runner, err error) {
+// Connect opens a pipeline whose options have a config, a store and a log, and gives it a BigQuery client
+// for the table named. It closes the store if it fails.
+func Connect(ctx context.Context, endpoints gcp.Endpoints, o ingest.Options, name spec.Table) (_ *Runner, err error) {
 	u := &Runner{}
 	if u.Tables, err = table.NewClient(ctx, endpoints, name); err != nil {
 		return nil, errors.Join(err, o.Store.Close())
 	}
-	if subscribe {
-		u.subscription, err = subscription.New(context.WithoutCancel(ctx), endpoints, o.Config.Subscription, o.Store.InMemory())
-		if o.Subscription = u.subscription; err != nil {
-			return nil, errors.Join(err, o.Store.Close(), u.disconnect())
-		}
-	}
 	o.Rows, o.Letters, o.UpdateViews = u.Tables.Rows(), u.Tables.Letters(), u.Tables.UpdateViews
 	if u.Pipeline, err = ingest.Open(o); err != nil {
-		return nil, errors.Join(err, u.disconnect())
+		u.Tables.Close()
+		return nil, err
 	}
 	return u, nil
 }
@@ -73,14 +66,8 @@ func (u *Runner) Stop() {
 // Close stops the pipeline, and closes its store and clients.
 func (u *Runner) Close() error {
 	u.Stop()
-	return errors.Join(u.Pipeline.Close(), u.disconnect())
-}
-
-func (u *Runner) disconnect() error {
-	if u.Tables.Close(); u.subscription != nil {
-		return u.subscription.Close()
-	}
-	return nil
+	u.Tables.Close()
+	return u.Pipeline.Close()
 }
 
 func (u *Runner) name() string { return u.Layout().Pipeline.Name }

@@ -76,7 +76,7 @@ func (s *shop) pipeline(strict bool, more string) *spec.Pipeline {
 func (s *shop) receive(p *spec.Pipeline, texts ...string) {
 	store, err := window.Open(daemon.StoreOptions("", zap.NewNop()))
 	s.must(err)
-	unit, err := daemon.Connect(s.Context(), s.endpoints, ingest.Options{Config: p, Store: store}, p.Table, false)
+	unit, err := daemon.Connect(s.Context(), s.endpoints, ingest.Options{Config: p, Store: store}, p.Table)
 	s.must(err)
 	defer func() { s.must(unit.Close()) }()
 	var batch proto.Batch

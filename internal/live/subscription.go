@@ -12,6 +12,7 @@ import (
 
 	"nestd/ingest/fault"
 	"nestd/ingest/subscription"
+	"nestd/internal/daemon"
 	"nestd/internal/gcp"
 	"nestd/proto/spec"
 )
@@ -22,7 +23,7 @@ const (
 )
 
 func (c Checker) subscription(ctx context.Context, p *spec.Pipeline) {
-	if c.failed(c.asTheDaemon(ctx, p.Subscription)) {
+	if c.failed(c.asTheDaemon(ctx, p)) {
 		return
 	}
 	client, err := pubsub.NewSubscriptionAdminClient(ctx, c.Endpoints.PubSubOptions()...)
@@ -56,13 +57,15 @@ func (c Checker) subscription(ctx context.Context, p *spec.Pipeline) {
 }
 
 // asTheDaemon makes the check with which the daemon starts.
-func (c Checker) asTheDaemon(ctx context.Context, name string) error {
-	s, err := subscription.New(ctx, c.Endpoints, name, c.Config.Stateless())
+func (c Checker) asTheDaemon(ctx context.Context, p *spec.Pipeline) error {
+	pool := &subscription.Pool{Endpoints: c.Endpoints}
+	defer pool.Close()
+	member, err := pool.Join(ctx, p.Name, p.Subscription, daemon.Holding(c.Config, p))
 	if err != nil {
 		return err
 	}
-	defer s.Close()
-	if err = s.Check(ctx); err != nil && fault.Classify(err) == fault.Transient {
+	err = member.Check(ctx)
+	if err != nil && fault.Classify(err) == fault.Transient {
 		return fmt.Errorf("%w; %s", err, tryAgain)
 	}
 	return err

@@ -4,6 +4,7 @@ package local
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -13,6 +14,9 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
 
 	"nestd/internal/local/broker"
 	"nestd/internal/local/warehouse"
@@ -62,6 +66,7 @@ func Start(opts Options) (*Cloud, error) {
 		port:     sharePort(listener),
 		grpc: grpc.NewServer(
 			grpc.MaxRecvMsgSize(maxRequestBytes),
+			grpc.InTapHandle(refuseSubtypes),
 			grpc.WaitForHandlers(true),
 			grpc.WriteBufferSize(256<<10),
 			grpc.ReadBufferSize(256<<10),
@@ -114,6 +119,17 @@ func listen(addr string) (net.Listener, error) {
 func isLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// refuseSubtypes fails a call whose content type is, for example, application/grpc+proto.
+// Google's front end answers such a call with 404, which gRPC reports as Unimplemented.
+func refuseSubtypes(ctx context.Context, call *tap.Info) (context.Context, error) {
+	for _, contentType := range call.Header.Get("content-type") {
+		if contentType != "application/grpc" {
+			return nil, status.Errorf(codes.Unimplemented, "404 (Not Found): content type %s is not served", contentType)
+		}
+	}
+	return ctx, nil
 }
 
 // refuseWebPages turns away cross-origin writes, and any page whose own name was rebound to loopback.

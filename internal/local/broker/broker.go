@@ -29,6 +29,9 @@ const (
 	maxAckRequestBytes = 512 << 10
 	minAckSeconds      = 10
 	maxAckSeconds      = 600
+	// unreceiptedSeconds is how long a streamed message stays leased if its subscriber never sends a receipt,
+	// which is the first change of its deadline.
+	unreceiptedSeconds = 600
 )
 
 var (
@@ -43,6 +46,9 @@ type Options struct {
 	MaxBacklogBytes int64
 	// LeaseScale multiplies every lease: at 0.01, a 10 s deadline passes in 100 ms. Zero means 1.
 	LeaseScale float64
+	// MaxOutstanding stops a stream's deliveries while it has this many unacked messages, whatever its
+	// subscriber asked for. The service may have such a cap. Zero is none.
+	MaxOutstanding int64
 	// AnyName takes topic and subscription names that the service would refuse.
 	AnyName bool
 }

@@ -12,7 +12,7 @@ import (
 
 // stream is one puller's flow control and fate. The broker's lock guards it.
 type stream struct {
-	ackSeconds            int32
+	ackSeconds            int32 // the lease with which a message is delivered
 	maxMessages, maxBytes int64 // zero or less is no limit
 	messages, bytes       int64 // outstanding
 
@@ -38,7 +38,10 @@ func (v subscriber) StreamingPull(conn pb.Subscriber_StreamingPullServer) error 
 	if err := checkDeadline(first.StreamAckDeadlineSeconds, minAckSeconds); err != nil {
 		return err
 	}
-	st := &stream{ackSeconds: first.StreamAckDeadlineSeconds, maxMessages: first.MaxOutstandingMessages, maxBytes: first.MaxOutstandingBytes}
+	st := &stream{ackSeconds: unreceiptedSeconds, maxMessages: first.MaxOutstandingMessages, maxBytes: first.MaxOutstandingBytes}
+	if limit := v.broker.opts.MaxOutstanding; limit > 0 && (st.maxMessages <= 0 || st.maxMessages > limit) {
+		st.maxMessages = limit
+	}
 	defer s.attach(st)()
 	if err := s.settleInBand(st, first); err != nil {
 		return err
@@ -152,10 +155,12 @@ func (s *Subscription) serveRequest(st *stream, req *pb.StreamingPullRequest, an
 		if err := checkDeadline(seconds, minAckSeconds); err != nil {
 			return err
 		}
-		s.update(func() { st.ackSeconds = seconds })
 	}
 	if answerPings && len(req.AckIds)+len(req.ModifyDeadlineAckIds) == 0 {
-		s.update(func() { st.owed = append(st.owed, &pb.StreamingPullResponse{}) })
+		s.update(func() {
+			st.owed = append(st.owed, &pb.StreamingPullResponse{})
+			s.totals.Pings++
+		})
 	}
 	return s.settleInBand(st, req)
 }

@@ -44,6 +44,7 @@ type Stats struct {
 	Nacked      int
 	Extended    int // modacks that moved a live lease
 	Expired     int
+	Pings       int // answered
 }
 
 // CreateSubscription adds a subscription to an existing topic. Retention and dead-letter settings

@@ -9,6 +9,7 @@ import (
 
 	pb "cloud.google.com/go/bigquery/storage/apiv1/storagepb"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -97,6 +98,9 @@ func (w *Warehouse) serve(c *connection, req *pb.AppendRowsRequest) (*pb.AppendR
 	if err != nil {
 		return nil, err
 	}
+	if err := w.checkRouting(c, a.Table); err != nil {
+		return nil, err
+	}
 	var fault Fault
 	if hook != nil {
 		fault = hook(a.Append)
@@ -124,6 +128,16 @@ func (w *Warehouse) serve(c *connection, req *pb.AppendRowsRequest) (*pb.AppendR
 		return nil, context.Cause(c.ctx)
 	}
 	return nil, cmp.Or(fault.Err, status.Error(codes.Unavailable, "The connection was reset."))
+}
+
+// checkRouting fails a connection to a table outside the US that lacks the header which routes it there.
+func (w *Warehouse) checkRouting(c *connection, table string) error {
+	defer w.lock()()
+	t := w.tables[table]
+	if t != nil && t.definition.Location != location && len(metadata.ValueFromIncomingContext(c.ctx, "x-goog-request-params")) == 0 {
+		return notFound("Table", table+" in location "+location)
+	}
+	return nil
 }
 
 func (c *connection) read(req *pb.AppendRowsRequest) (appendRequest, error) {
