@@ -17,7 +17,7 @@ func main() {
 	daemon.TuneCollector()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
+	if err := profiled(func() error { return rootCommand().ExecuteContext(ctx) }); err != nil {
 		if err != errLogged { //nolint:errorlint // it is never wrapped
 			fmt.Fprintln(os.Stderr, "nestd:", err)
 		}

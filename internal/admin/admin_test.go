@@ -188,7 +188,10 @@ project: ${PROJECT}
 state: /state/${PROJECT}
 pipelines:
   hits: {subscription: hits, table: web.hits, time: at, key: {user: STRING}, skip: {token: "${TOKEN}"}, arrays: {hits: {fields: {page: STRING}}}}`
-	cfg, err := config.Parse("test.yaml", []byte(text), func(name string) (string, bool) { return "secret-" + strings.ToLower(name), true })
+	cfg, err := config.Parse("test.yaml", []byte(text), func(name string) (string, bool) {
+		value, ok := map[string]string{"PROJECT": "secret-project", "TOKEN": "secret-token"}[name]
+		return value, ok
+	})
 	noError(t, err)
 	p := ingest.Status{Config: cfg.Pipelines[0], Problems: []ingest.Problem{{Activity: "writing rows", Message: "cannot read secret-project.web.hits"}}}
 	s := showing(t, daemon.Status{Config: cfg, Pipelines: []ingest.Status{p}})
