@@ -43,6 +43,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		runCommand(),
 		devCommand(),
+		sampleCommand(),
 		initCommand(),
 		checkCommand(),
 		planCommand(),

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"nestd/proto"
+	"nestd/proto/decode"
 )
 
 const timeLayout = "2006-01-02 15:04:05 MST"
@@ -51,7 +52,7 @@ func (p Printer) Text(l DeadLetter) error {
 		text += "  attributes: " + visible(string(attributes)) + "\n"
 	}
 	if p.Data {
-		text += "  data: " + visible(string(l.Data)) + "\n"
+		text += "  data: " + visible(string(decode.Readable(l.Data, l.Attributes))) + "\n"
 	}
 	_, err := io.WriteString(p.Out, text)
 	return err

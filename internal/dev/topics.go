@@ -6,8 +6,6 @@ import (
 	"sync"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"nestd/internal/config"
 	"nestd/internal/local/broker"
@@ -26,16 +24,13 @@ func topicOf(subscription string) string {
 	return strings.Replace(subscription, "/subscriptions/", "/topics/", 1)
 }
 
-func (t *topics) add(subscription string) error {
+func (t *topics) add(subscription string) (err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.subscriptions[subscription] != nil {
 		return nil
 	}
-	err := t.broker.CreateTopic(&pubsubpb.Topic{Name: topicOf(subscription)})
-	if err != nil && status.Code(err) != codes.AlreadyExists { // a producer may have made it
-		return err
-	}
+	t.broker.ReserveTopic(topicOf(subscription))
 	if t.subscriptions == nil {
 		t.subscriptions = map[string]*broker.Subscription{}
 	}

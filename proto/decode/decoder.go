@@ -139,8 +139,12 @@ func Detach(m Message, schema Schema) (Message, *Error) {
 	return m, nil
 }
 
-// Untagged gives a dead letter's data as plain JSON, for people to read, if its attributes say that it has tags.
-func Untagged(data []byte, attributes map[string]string) []byte {
+// Readable gives a dead letter's data as people would read it: expanded if it is compressed, and without tags.
+func Readable(data []byte, attributes map[string]string) []byte {
+	var x expander
+	if expanded, err := x.expand(data); err == nil {
+		data = expanded
+	}
 	var tagged, plain Tape
 	if attributes[DecodedAttribute] == "" || tagged.ReadJSON(data) != nil {
 		return data

@@ -55,6 +55,9 @@ type Options struct {
 
 // Broker holds topics and subscriptions. It starts no goroutine outside a call.
 type Broker struct {
+	// Schemas apply to publishers on the network. Broker.Publish takes messages as they are.
+	Schemas Schemas
+
 	opts Options
 	life context.Context
 	stop context.CancelFunc
@@ -70,6 +73,7 @@ type Broker struct {
 type topic struct {
 	config        *pb.Topic
 	subscriptions []*Subscription
+	reserved      bool // see ReserveTopic
 }
 
 // New gives an empty broker.
@@ -99,15 +103,19 @@ func (b *Broker) CreateTopic(config *pb.Topic) error {
 	if !b.opts.AnyName && !topicName.MatchString(config.Name) {
 		return invalidName(config.Name)
 	}
-	if err := checkRetention(config.MessageRetentionDuration); err != nil {
+	if err := cmp.Or(checkRetention(config.MessageRetentionDuration), b.checkSchemaSettings(config.SchemaSettings)); err != nil {
 		return err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.topics[config.Name] != nil {
+	switch t := b.topics[config.Name]; {
+	case t == nil:
+		b.topics[config.Name] = &topic{config: proto.CloneOf(config)}
+	case t.reserved:
+		t.config, t.reserved = proto.CloneOf(config), false
+	default:
 		return alreadyExists(config.Name)
 	}
-	b.topics[config.Name] = &topic{config: proto.CloneOf(config)}
 	return nil
 }
 

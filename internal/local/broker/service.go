@@ -21,10 +21,11 @@ import (
 // pullWait is how long a unary Pull waits for a message.
 const pullWait = time.Second
 
-// Register serves the Publisher, Subscriber and IAM services.
+// Register serves the Publisher, Subscriber, Schema and IAM services.
 func (b *Broker) Register(server *grpc.Server) {
 	pb.RegisterPublisherServer(server, publisher{broker: b})
 	pb.RegisterSubscriberServer(server, subscriber{broker: b})
+	pb.RegisterSchemaServiceServer(server, &b.Schemas)
 	iampb.RegisterIAMPolicyServer(server, policy{broker: b})
 }
 
@@ -64,10 +65,8 @@ func (v publisher) CreateTopic(_ context.Context, config *pb.Topic) (*pb.Topic, 
 }
 
 func (v publisher) GetTopic(_ context.Context, req *pb.GetTopicRequest) (*pb.Topic, error) {
-	v.broker.mu.Lock()
-	defer v.broker.mu.Unlock()
-	if t := v.broker.topics[req.Topic]; t != nil {
-		return t.config, nil
+	if config := v.broker.topicConfig(req.Topic); config != nil {
+		return config, nil
 	}
 	return nil, notFound(req.Topic)
 }
@@ -85,6 +84,9 @@ func (v publisher) Publish(_ context.Context, req *pb.PublishRequest) (*pb.Publi
 		return nil, tooLarge("message_count", n, maxPublishMessages)
 	case size > MaxMessageBytes:
 		return nil, tooLarge("request_size", size, MaxMessageBytes)
+	}
+	if err := v.broker.validate(req.Topic, req.Messages); err != nil {
+		return nil, err
 	}
 	ids, err := v.broker.publish(req.Topic, req.Messages)
 	return &pb.PublishResponse{MessageIds: ids}, err
