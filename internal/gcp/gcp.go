@@ -33,11 +33,15 @@ type Endpoints struct {
 	PubSub   string // host:port
 	BigQuery string // REST: a URL or host:port
 	Storage  string // the Write API: host:port
+	Buckets  string // Cloud Storage: a URL or host:port
 }
 
 // FromEnv reads the emulator variables.
 func FromEnv() Endpoints {
-	return Endpoints{os.Getenv("PUBSUB_EMULATOR_HOST"), os.Getenv("BIGQUERY_EMULATOR_HOST"), os.Getenv("BIGQUERY_STORAGE_EMULATOR_HOST")}
+	return Endpoints{
+		PubSub: os.Getenv("PUBSUB_EMULATOR_HOST"), BigQuery: os.Getenv("BIGQUERY_EMULATOR_HOST"),
+		Storage: os.Getenv("BIGQUERY_STORAGE_EMULATOR_HOST"), Buckets: os.Getenv("STORAGE_EMULATOR_HOST"),
+	}
 }
 
 // PubSubOptions are for a Pub/Sub client.
@@ -71,18 +75,27 @@ func grpcOptions(endpoint string) []option.ClientOption {
 		option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())))
 }
 
+// BucketOptions are for a Cloud Storage client.
+func (e Endpoints) BucketOptions() []option.ClientOption {
+	return restOptions(e.Buckets, "/storage/v1")
+}
+
+// restOptions are for an API whose calls are under a path.
+func restOptions(address, path string) []option.ClientOption {
+	options := []option.ClientOption{option.WithTelemetryDisabled()}
+	if address == "" {
+		return options
+	}
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	address = strings.TrimSuffix(strings.TrimSuffix(address, "/"), path) + path + "/"
+	return append(options, option.WithEndpoint(address), option.WithoutAuthentication())
+}
+
 // REST returns a client of BigQuery's tables and jobs.
 func (e Endpoints) REST(ctx context.Context) (*bq.Service, error) {
-	options := []option.ClientOption{option.WithTelemetryDisabled()}
-	if address := e.BigQuery; address != "" {
-		if !strings.Contains(address, "://") {
-			address = "http://" + address
-		}
-		const path = "/bigquery/v2"
-		address = strings.TrimSuffix(strings.TrimSuffix(address, "/"), path) + path + "/"
-		options = append(options, option.WithEndpoint(address), option.WithoutAuthentication())
-	}
-	service, err := bq.NewService(ctx, options...)
+	service, err := bq.NewService(ctx, restOptions(e.BigQuery, "/bigquery/v2")...)
 	return service, SignInError(err)
 }
 

@@ -1,4 +1,4 @@
-// Package local runs stand-ins for Pub/Sub and BigQuery on one loopback port. They speak the
+// Package local runs stand-ins for Pub/Sub, BigQuery and Cloud Storage on one loopback port. They speak the
 // real protocols, so Google's own clients work against them unchanged.
 package local
 
@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/tap"
 
 	"nestd/internal/local/broker"
+	"nestd/internal/local/cloudstorage"
 	"nestd/internal/local/warehouse"
 )
 
@@ -37,7 +38,7 @@ type Options struct {
 	BigQuery warehouse.Options
 }
 
-// Cloud is a running pair of services.
+// Cloud is a running set of services.
 type Cloud struct {
 	// GRPCAddr is the host:port of Pub/Sub and of BigQuery's Write API.
 	GRPCAddr string
@@ -45,6 +46,8 @@ type Cloud struct {
 	RESTURL  string
 	PubSub   *broker.Broker
 	BigQuery *warehouse.Warehouse
+	// Bucket is Cloud Storage's only one, at RESTURL.
+	Bucket *cloudstorage.Bucket
 
 	port    *port
 	grpc    *grpc.Server
@@ -63,6 +66,7 @@ func Start(opts Options) (*Cloud, error) {
 		RESTURL:  "http://" + listener.Addr().String(),
 		PubSub:   broker.New(opts.PubSub),
 		BigQuery: warehouse.New(opts.BigQuery),
+		Bucket:   cloudstorage.New(time.Now),
 		port:     sharePort(listener),
 		grpc: grpc.NewServer(
 			grpc.MaxRecvMsgSize(maxRequestBytes),
@@ -76,6 +80,7 @@ func Start(opts Options) (*Cloud, error) {
 	c.BigQuery.Register(c.grpc)
 	routes := http.NewServeMux()
 	routes.Handle("/v1/", c.PubSub.Handler())
+	c.Bucket.Register(routes)
 	routes.Handle("/", c.BigQuery.Handler())
 	c.http = &http.Server{Handler: refuseWebPages(routes), ReadHeaderTimeout: greetingTimeout}
 
@@ -91,6 +96,7 @@ func (c *Cloud) Env() []string {
 		"PUBSUB_EMULATOR_HOST=" + c.GRPCAddr,
 		"BIGQUERY_EMULATOR_HOST=" + c.GRPCAddr,
 		"BIGQUERY_STORAGE_EMULATOR_HOST=" + c.GRPCAddr,
+		"STORAGE_EMULATOR_HOST=" + c.GRPCAddr,
 		"GCE_METADATA_HOST=" + c.GRPCAddr,
 	}
 }
