@@ -24,9 +24,10 @@ func TestMain(m *testing.M) {
 	if err := os.Setenv("GCE_METADATA_HOST", "127.0.0.1:1"); err != nil {
 		log.Fatal(err)
 	}
-	// managedwriter leaves a goroutine to sleep for 20 seconds behind each connection.
+	// Google's clients, with which a test compares nestd, leave these goroutines waiting on timers.
+	pinger := goleak.IgnoreAnyFunction("cloud.google.com/go/pubsub/v2.(*messageIterator).streamKeepAliveHandler")
 	sleeper := goleak.IgnoreAnyFunction("cloud.google.com/go/bigquery/storage/managedwriter.(*connection).getStream.func1")
-	goleak.VerifyTestMain(m, sleeper, goleak.IgnoreCurrent(), goleak.Cleanup(func(code int) {
+	goleak.VerifyTestMain(m, pinger, sleeper, goleak.IgnoreCurrent(), goleak.Cleanup(func(code int) {
 		_ = os.RemoveAll(scratch)
 		os.Exit(code)
 	}))

@@ -55,13 +55,15 @@ type Table struct {
 }
 
 // Rows is the table of nested rows.
-func (c *Client) Rows() *Table { return c.table(c.name, Definition) }
+func (c *Client) Rows() *Table { return c.table(c.name, Definition, merger{}) }
 
 // Letters is the dead-letter table.
-func (c *Client) Letters() *Table { return c.table(c.name.With(spec.DeadSuffix), DeadDefinition) }
+func (c *Client) Letters() *Table {
+	return c.table(c.name.With(spec.DeadSuffix), DeadDefinition, merger{keepTags: true}) // the config's tag is only a default here
+}
 
-func (c *Client) table(name spec.Table, define func(*proto.Layout) *bq.Table) *Table {
-	p := &preparer{table: resource{c.REST, name}, define: define}
+func (c *Client) table(name spec.Table, define func(*proto.Layout) *bq.Table, m merger) *Table {
+	p := &preparer{table: resource{c.REST, name}, define: define, merger: m}
 	return &Table{c.REST, p, &streams{client: c, table: p.table, tableCreated: &p.created, open: map[string]*stream{}}}
 }
 

@@ -11,9 +11,14 @@ import (
 	"nestd/proto/value"
 )
 
-// mergeColumns adds to a table's columns those that it lacks, at every depth, and gives them the wanted
+// merger fits a table's columns to those that the config wants.
+type merger struct {
+	keepTags bool // a column's own policy tags are never replaced
+}
+
+// merge adds to a table's columns those that it lacks, at every depth, and gives them the wanted
 // descriptions and policy tags. It changes have in place. prefix is the path of the columns' parent.
-func mergeColumns(have, want []*bq.TableFieldSchema, prefix string) (merged []*bq.TableFieldSchema, changed bool, err error) {
+func (m merger) merge(have, want []*bq.TableFieldSchema, prefix string) (merged []*bq.TableFieldSchema, changed bool, err error) {
 	unfilled := make(map[string]*bq.TableFieldSchema, len(have))
 	for _, h := range have {
 		unfilled[strings.ToLower(h.Name)] = h
@@ -31,11 +36,11 @@ func mergeColumns(have, want []*bq.TableFieldSchema, prefix string) (merged []*b
 				"so correct the config, or name another column or table", prefix+h.Name, typeName(h), typeName(w)))
 		}
 		var fieldsChanged bool
-		h.Fields, fieldsChanged, err = mergeColumns(h.Fields, w.Fields, prefix+h.Name+".")
+		h.Fields, fieldsChanged, err = m.merge(h.Fields, w.Fields, prefix+h.Name+".")
 		if err != nil {
 			return nil, false, err
 		}
-		annotated := annotate(h, w)
+		annotated := m.annotate(h, w)
 		changed = changed || fieldsChanged || annotated
 	}
 	for _, h := range have {
@@ -49,11 +54,12 @@ func mergeColumns(have, want []*bq.TableFieldSchema, prefix string) (merged []*b
 
 // annotate copies the description and the policy tags that want has. Where it has none, the column keeps its own,
 // so that deleting a line of the config never exposes a column.
-func annotate(column, want *bq.TableFieldSchema) (changed bool) {
+func (m merger) annotate(column, want *bq.TableFieldSchema) (changed bool) {
 	if want.Description != "" && column.Description != want.Description {
 		column.Description, changed = want.Description, true
 	}
-	if tags := policyTags(want); len(tags) > 0 && !slices.Equal(policyTags(column), tags) {
+	have, tags := policyTags(column), policyTags(want)
+	if len(tags) > 0 && (len(have) == 0 || !m.keepTags && !slices.Equal(have, tags)) {
 		column.PolicyTags, changed = want.PolicyTags, true
 	}
 	return changed

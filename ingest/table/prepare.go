@@ -19,6 +19,7 @@ import (
 type preparer struct {
 	table  resource
 	define func(*proto.Layout) *bq.Table
+	merger merger
 
 	permitted atomic.Bool  // IAM has been asked, and did not refuse
 	created   atomic.Int64 // the table's creation time at the last Prepare, in epoch milliseconds
@@ -35,6 +36,9 @@ func (p *preparer) Prepare(ctx context.Context, layout *proto.Layout) (identity 
 		if !hasStatus(err, http.StatusConflict) && !hasStatus(err, http.StatusPreconditionFailed) {
 			break
 		}
+	}
+	if err != nil && fault.Classify(err) == fault.Denied && firstPolicyTags(layout.Row.Schema()) != nil {
+		return "", fmt.Errorf("%w; policy_tags also need bigquery.tables.setCategory and datacatalog.taxonomies.get", err)
 	}
 	if err != nil {
 		return "", err
@@ -97,7 +101,7 @@ func (p *preparer) change(table *bq.Table, layout *proto.Layout) (*bq.Table, err
 	if table.Schema != nil {
 		have = table.Schema.Fields
 	}
-	fields, changed, err := mergeColumns(have, p.define(layout).Schema.Fields, "")
+	fields, changed, err := p.merger.merge(have, p.define(layout).Schema.Fields, "")
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", p.table.name, err)
 	}

@@ -156,6 +156,14 @@ func TestNewColumnsAndTablesLag(t *testing.T) {
 	equal(t, "a stream of the dropped table", send(t, s, 1, fine), "NotFound STREAM_NOT_FOUND")
 }
 
+func TestAnAppendOutsideTheUSNeedsARoutingHeader(t *testing.T) {
+	b := startBigQuery(t, warehouse.Options{})
+	check(b.client.Dataset("d").DeleteWithContents(t.Context()))
+	check(b.client.Dataset("d").Create(t.Context(), &bigquery.DatasetMetadata{Location: "EU"}))
+	check(b.table.Create(t.Context(), &bigquery.TableMetadata{Schema: schema}))
+	equal(t, "outcome", send(t, b.open(t, schema, managedwriter.CommittedStream), 0, fine), "NotFound")
+}
+
 func TestAppendFaults(t *testing.T) {
 	const landed = "AlreadyExists OFFSET_ALREADY_EXISTS"
 	release := make(chan time.Time)

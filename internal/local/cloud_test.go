@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -130,4 +131,13 @@ func TestPublishOverREST(t *testing.T) {
 	got := must(p.pull(t, 0).Recv()).ReceivedMessages
 	equal(t, "messages", len(got), 1)
 	equal(t, "content", string(got[0].Message.Data)+got[0].Message.Attributes["k"], "hiv")
+}
+
+func TestAContentSubtypeIsRefused(t *testing.T) {
+	p := startPubSub(t, local.Options{}, nil)
+	request := &pb.GetSubscriptionRequest{Subscription: subscription}
+	_, err := p.api.GetSubscription(t.Context(), request, grpc.CallContentSubtype("proto"))
+	hasCode(t, "application/grpc+proto", err, codes.Unimplemented)
+	_, err = p.api.GetSubscription(t.Context(), request)
+	hasCode(t, "application/grpc", err, codes.OK)
 }

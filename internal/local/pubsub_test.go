@@ -127,6 +127,16 @@ func TestLeasesExpireUnlessExtended(t *testing.T) {
 	equal(t, "unacked, a stale id having served", p.Stats().Unacked, 0)
 }
 
+func TestAMessageWithoutAReceiptOutlastsItsStreamsDeadline(t *testing.T) {
+	p := startPubSub(t, local.Options{PubSub: broker.Options{LeaseScale: 0.05}}, nil)
+	p.publish(t, 2)
+	stream := must(p.api.StreamingPull(t.Context()))
+	check(stream.Send(&pb.StreamingPullRequest{Subscription: subscription, StreamAckDeadlineSeconds: 10}))
+	check(p.extend(t, 11, ackIDs(stream)[1]))
+	equal(t, "redelivered", len(ackIDs(stream)), 1)
+	equal(t, "expired", p.Stats().Expired, 1)
+}
+
 func TestExactlyOnceRefusesStaleIDs(t *testing.T) {
 	p := startPubSub(t, local.Options{}, &pb.Subscription{EnableExactlyOnceDelivery: true})
 	p.publish(t, 2)
