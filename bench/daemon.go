@@ -4,10 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"nestd/internal/local/cloudstorage"
 )
 
 var daemonCases = []benchCase{
 	{"taxi", wholeDay(taxi, 1)},
+	{"zstd batches of 100", wholeDay(zstdBatches.in, 1)},
+	{"Protobuf", wholeDay(protobuf.in, 1)},
+	{"Avro", wholeDay(avro.in, 1)},
+	{"state in a bucket", func(b *bench) (cost, error) { return b.runDaemon(taxi(b.events), 1, bucket, hold, 0) }},
+	{"a group and three expressions", wholeDay(grouped, 1)},
+	{"a hashed key", wholeDay(hashed, 1)},
 	{"100-byte events", wholeDay(generated(1, 2, false, word, integer), 1)},
 	{"130 columns", wholeDay(generated(4, 127, false, word, integer, word, float, boolean), 1)},
 	{"keys in random order", wholeDay(generated(1, 30, true, word, integer, word, float, boolean), 1)},
@@ -23,31 +31,35 @@ var daemonCases = []benchCase{
 	{"steady stream, max_age 1m", steady("max_age: 1m")},
 	{"state: none, held in 1 GiB", stateless},
 	{"idle, a window per event", idle},
+	{"freshness at idle 1s", freshness("")},
+	{"freshness at idle 1s, bucket", freshness(bucket)},
 }
 
 var oneEach = keyedBy("{trip_id: STRING}")
 
 const (
-	hold  = "grace: 6h"
-	write = "grace: 1ms"
+	hold   = "grace: 6h"
+	write  = "grace: 1ms"
+	bucket = "gs://" + cloudstorage.Name + "/bench"
 )
 
 // wholeDay has nestd hold every event, as on a real day, and then write them all.
 func wholeDay(make func(int) workload, pipelines int) func(*bench) (cost, error) {
-	return func(b *bench) (cost, error) { return b.runDaemon(make(b.events/pipelines), pipelines, hold, 0) }
+	return func(b *bench) (cost, error) { return b.runDaemon(make(b.events/pipelines), pipelines, "", hold, 0) }
 }
 
 // steady publishes for two and a half minutes, so that short windows open and close all the while.
 func steady(window string) func(*bench) (cost, error) {
-	return func(b *bench) (cost, error) { return b.runDaemon(taxi(b.events), 1, window, 150*time.Second) }
+	return func(b *bench) (cost, error) { return b.runDaemon(taxi(b.events), 1, "", window, 150*time.Second) }
 }
 
-func (b *bench) runDaemon(w workload, pipelines int, window string, span time.Duration) (cost, error) {
+func (b *bench) runDaemon(w workload, pipelines int, state, window string, span time.Duration) (cost, error) {
 	s, err := b.stage(w, pipelines)
 	if err != nil {
 		return cost{}, err
 	}
 	defer s.close()
+	s.useState(state)
 	s.start(window)
 	s.publish(span)
 	s.configure(write)

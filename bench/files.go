@@ -48,7 +48,7 @@ func (b *bench) runOnFile(name string, share int, args ...string) (_ cost, outpu
 	if args[0] == "dev" {
 		args = append(args, "--out", s.path("out"))
 	}
-	s.launch(append(args, s.path(name))...)
+	s.launch(s.nestd, append(args, s.path(name))...)
 	s.wait()
 	return s.cost, s.output.Bytes(), s.err
 }

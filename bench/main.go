@@ -1,5 +1,5 @@
 // Command bench times a nestd binary from outside, on generated inputs and against the embedded services.
-// Every case is given beside the taxi case of the same run.
+// Every case is given beside two of the same run: the taxi case, and Google's client receiving the same messages.
 package main
 
 import (
@@ -30,7 +30,6 @@ type cost struct {
 }
 
 func (c cost) perEvent() float64 { return float64(c.cpu.Nanoseconds()) / float64(c.events) }
-func (c cost) perByte() float64  { return float64(c.cpu.Nanoseconds()) / float64(c.bytes) }
 
 type benchCase struct {
 	name string
@@ -41,10 +40,14 @@ func main() {
 	var b bench
 	flag.StringVar(&b.nestd, "nestd", "", "the `binary` to time; by default ./cmd/nestd is built")
 	flag.IntVar(&b.events, "events", 1_000_000, "events in the taxi case; the others scale with it")
-	only := flag.String("run", "", "run only the cases whose names match this `regexp`, and the taxi case")
+	only := flag.String("run", "", "run only the cases whose names match this `regexp`, the taxi case and the client")
 	rounds := flag.Int("rounds", 1, "runs of each case, of which the median counts")
 	flag.Parse()
-	if err := b.runAll(*only, *rounds); err != nil {
+	run := func() error { return b.runAll(*only, *rounds) }
+	if flag.Arg(0) == receiveOnlyCommand {
+		run = receiveOnly
+	}
+	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -60,17 +63,18 @@ func (b *bench) runAll(only string, rounds int) error {
 		return err
 	}
 	defer os.RemoveAll(root)
-	if b.dir = filepath.Join(root, "case"); b.nestd == "" {
+	b.dir = filepath.Join(root, "case")
+	if b.nestd == "" {
 		b.nestd = filepath.Join(root, "nestd")
 		if out, err := exec.Command("go", "build", "-o", b.nestd, "nestd/cmd/nestd").CombinedOutput(); err != nil {
 			return fmt.Errorf("building nestd: %w\n%s", err, out)
 		}
 	}
-	fmt.Println("| Case | Events | Bytes each | CPU µs/event | CPU ns/byte | × taxi | Peak MiB | |")
+	fmt.Println("| Case | Events | Bytes each | CPU µs/event | × client | × taxi | Peak MiB | |")
 	fmt.Println("|---|--:|--:|--:|--:|--:|--:|---|")
-	var taxi cost
-	for i, c := range slices.Concat(daemonCases, fileCases) {
-		if i > 0 && !wanted.MatchString(c.name) {
+	var client, taxi cost
+	for i, c := range slices.Concat([]benchCase{{"Google's client, only receiving", officialClient}}, daemonCases, fileCases) {
+		if i > 1 && !wanted.MatchString(c.name) {
 			continue
 		}
 		got, err := b.median(c, rounds)
@@ -78,11 +82,13 @@ func (b *bench) runAll(only string, rounds int) error {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 		if i == 0 {
+			client = got
+		}
+		if i <= 1 {
 			taxi = got
 		}
-		kinder := min(got.perEvent()/taxi.perEvent(), got.perByte()/taxi.perByte())
-		fmt.Printf("| %s | %d | %d | %.1f | %.1f | %.2f | %d | %s |\n",
-			c.name, got.events, got.bytes/got.events, got.perEvent()/1000, got.perByte(), kinder, got.peak>>20, got.remark)
+		fmt.Printf("| %s | %d | %d | %.1f | %.2f | %.2f | %d | %s |\n", c.name, got.events, got.bytes/got.events,
+			got.perEvent()/1000, got.perEvent()/client.perEvent(), got.perEvent()/taxi.perEvent(), got.peak>>20, got.remark)
 	}
 	return nil
 }

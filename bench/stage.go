@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,9 +47,12 @@ func (b *bench) stage(w workload, pipelines int) (*stage, error) {
 		return nil, err
 	}
 	s := &stage{bench: b, workload: w, listen: port.Addr().String(), state: filepath.Join(b.dir, "state"), err: port.Close()}
-	s.cloud, err = local.Start(local.Options{PubSub: broker.Options{MaxBacklogBytes: 64 << 20}, BigQuery: warehouse.Options{CountOnly: true}})
+	s.cloud, err = local.Start(local.Options{PubSub: broker.Options{MaxBacklogBytes: 64 << 20}, BigQuery: warehouse.Options{CountOnly: w.sink == nil, Sink: w.sink}})
 	if err != nil {
 		return nil, err
+	}
+	for name, text := range w.files {
+		s.err = errors.Join(s.err, os.WriteFile(s.path(name), []byte(text), 0o600))
 	}
 	for i := range pipelines {
 		s.err = errors.Join(s.err, s.cloud.PubSub.CreateTopic(&pb.Topic{Name: topic(i)}))
@@ -77,11 +81,14 @@ func (s *stage) configure(window string) {
 	s.err = errors.Join(s.err, os.WriteFile(s.path("nestd.yaml"), []byte(text), 0o600))
 }
 
-func (s *stage) launch(args ...string) {
+// useState replaces the state directory, unless state is "".
+func (s *stage) useState(state string) { s.state = cmp.Or(state, s.state) }
+
+func (s *stage) launch(program string, args ...string) {
 	if s.err != nil {
 		return
 	}
-	process := exec.Command(s.nestd, args...)
+	process := exec.Command(program, args...)
 	process.Env = slices.Concat(os.Environ(), s.cloud.Env(), s.env, []string{"XDG_CACHE_HOME=" + s.dir})
 	process.Stdout, process.Stderr = &s.output, &s.output
 	if s.err = process.Start(); s.err == nil {
@@ -119,7 +126,7 @@ func (s *stage) wait() {
 // start runs the daemon, until it answers.
 func (s *stage) start(window string) {
 	s.configure(window)
-	s.launch("run", "--config", s.path("nestd.yaml"))
+	s.launch(s.nestd, "run", "--config", s.path("nestd.yaml"))
 	s.until("the daemon is ready", 10*time.Millisecond, func() bool {
 		response, err := http.Get("http://" + s.listen + "/ready")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
@@ -142,7 +149,7 @@ func (s *stage) until(what string, poll time.Duration, done func() bool) {
 	}
 }
 
-// publish gives every pipeline the workload, evenly over a span, and with a disk waits until it is acked.
+// publish gives every pipeline the workload, evenly over a span, and unless the state is none waits until it is acked.
 func (s *stage) publish(span time.Duration) {
 	const batch = 100
 	began, total := time.Now(), s.workload.events
@@ -150,10 +157,12 @@ func (s *stage) publish(span time.Duration) {
 		time.Sleep(time.Until(began.Add(span / time.Duration(total) * time.Duration(from))))
 		for pipeline := range s.subscriptions {
 			var messages []*pb.PubsubMessage
-			for i := from; i < min(from+batch, total); i++ {
-				messages = append(messages, &pb.PubsubMessage{Data: s.workload.event(i)})
-				s.cost.events, s.cost.bytes = s.cost.events+1, s.cost.bytes+len(messages[i-from].Data)
+			to := min(from+batch, total)
+			for _, data := range s.workload.messages(from, to) {
+				messages = append(messages, &pb.PubsubMessage{Data: data})
+				s.cost.bytes += len(data)
 			}
+			s.cost.events += to - from
 			s.err = errors.Join(s.err, s.cloud.PubSub.Publish(context.Background(), topic(pipeline), messages...))
 		}
 	}

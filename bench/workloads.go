@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"nestd/internal/local/warehouse"
 	"nestd/internal/trips"
 )
 
@@ -17,6 +18,22 @@ type workload struct {
 	event    func(i int) []byte
 	written  int // how many of them belong in the table
 	dead     int
+
+	encoded    [][]byte          // the messages, unless each is one event's JSON
+	perMessage int               // events in each of those
+	files      map[string]string // to put beside the config
+	sink       warehouse.Sink    // takes the rows; without one they are only counted
+}
+
+// messages gives the messages of the events from one to another, which are multiples of perMessage or the end.
+func (w workload) messages(from, to int) (all [][]byte) {
+	if w.encoded != nil {
+		return w.encoded[from/w.perMessage : (to+w.perMessage-1)/w.perMessage]
+	}
+	for i := from; i < to; i++ {
+		all = append(all, w.event(i))
+	}
+	return all
 }
 
 var yesterday = time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, -2)
@@ -37,6 +54,24 @@ arrays:
 
 func taxi(n int) workload {
 	return workload{pipeline: taxiPipeline, events: n, event: trips.Day{Date: yesterday, Count: n, Seed: 1}.Trip, written: n}
+}
+
+// grouped nests the trips in a group for each payment type, and computes three columns.
+func grouped(n int) workload {
+	w := taxi(n)
+	head, arrays, _ := strings.Cut(w.pipeline, "arrays:\n")
+	arrays = strings.Replace(arrays, "payment_type: STRING", `tip_share: {type: FLOAT64, expr: "fare == 0.0 ? null : tips / fare"},
+      is_long: {type: BOOL, expr: event.trip_miles > 10}, surcharge: {type: FLOAT64, expr: tolls + extras}`, 1)
+	w.pipeline = head + "arrays:\n  methods:\n    key: {payment_type: STRING}\n    arrays:\n" + "    " + strings.ReplaceAll(arrays, "\n", "\n    ")
+	return w
+}
+
+// hashed replaces each taxi's id by its HMAC.
+func hashed(n int) workload {
+	w := taxi(n)
+	w.pipeline += "\nhash: [taxi_id]\nhash_key: {file: hash.key}"
+	w.files = map[string]string{"hash.key": strings.Repeat("benchmark key ", 4)}
+	return w
 }
 
 func keyedBy(key string) func(int) workload {

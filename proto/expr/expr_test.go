@@ -54,10 +54,10 @@ func encode(t testing.TB, typ value.Type, texts ...string) (fields []byte) {
 	return fields
 }
 
-func newInput(t testing.TB, event string) *testInput {
+func newInput(t testing.TB) *testInput {
 	t.Helper()
 	tape := &decode.Tape{}
-	if err := tape.ReadJSON([]byte(event)); err != nil {
+	if err := tape.ReadJSON([]byte(testEvent)); err != nil {
 		t.Fatal(err)
 	}
 	geo := protowire.AppendBytes(protowire.AppendTag(nil, 1, protowire.BytesType), encode(t, value.Float64, "41.5"))
@@ -93,7 +93,7 @@ func evaluate(t testing.TB, in Input, source string, typ value.Type) string {
 }
 
 func TestValues(t *testing.T) {
-	in := newInput(t, testEvent)
+	in := newInput(t)
 	for typ, cases := range map[value.Type]map[string]string{
 		value.Numeric: {
 			"quantity * price": "0.3", "price * quantity + refund": "-3.09", "-refund": "3.39", "price * 1.08": "0.108",
@@ -142,7 +142,7 @@ func TestValues(t *testing.T) {
 }
 
 func TestConditions(t *testing.T) {
-	e := NewEvaluator(newInput(t, testEvent))
+	e := NewEvaluator(newInput(t))
 	for source, want := range map[string]bool{
 		`event.kind == "ping" || event.host.contains("Shop")`: true, `event.kind == "ping" || event.cents > 999`: false,
 		`event.kind != "ping"`: false, `!(event.kind == "ping")`: false, `!(event.kind == "ping" && false)`: true,
@@ -199,7 +199,7 @@ func TestInputs(t *testing.T) {
 
 // TestNumericIsExact compares arithmetic on random NUMERICs with math/big's fractions.
 func TestNumericIsExact(t *testing.T) {
-	random, in := rand.New(rand.NewPCG(1, 2)), newInput(t, testEvent)
+	random, in := rand.New(rand.NewPCG(1, 2)), newInput(t)
 	draw := func() *big.Rat { return big.NewRat((random.Int64()>>random.IntN(60)|1)*(1-2*random.Int64N(2)), 1e9) }
 	for range 100 {
 		a, b := draw(), draw()
@@ -223,7 +223,7 @@ func BenchmarkEvaluate(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			e := NewEvaluator(newInput(b, testEvent))
+			e := NewEvaluator(newInput(b))
 			b.ReportAllocs()
 			for b.Loop() {
 				if _, err := e.Value(p); err != nil {
