@@ -1,6 +1,7 @@
 package window
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -120,7 +121,46 @@ func TestBatchesInFlightAreBounded(t *testing.T) {
 	for _, b := range batches {
 		h.confirm(h.Rows, b)
 	}
-	if h.flush(); h.Stats().Written != 1000 {
-		t.Errorf("totals %+v, want 1000 written", h.Stats().Totals)
+	h.writeAll()
+}
+
+func TestWrittenRisesWithinAWindow(t *testing.T) {
+	rules := defaultRules()
+	rules.MaxEvents = 1
+	h := newHarness(t, testOptions(), rules)
+	written := func(b *Batch) (times []int64) {
+		for _, row := range b.Rows {
+			times = append(times, row.Written-midnight.UnixMicro())
+		}
+		return times
 	}
+	h.add("a:1", "a:2")
+	h.sealAll(0)
+	h.now = h.now.Add(-time.Hour)
+	h.crash()
+	recovered := h.Rows.Recovered()[0]
+	got := written(recovered)
+	h.confirm(h.Rows, recovered)
+	for _, pause := range []time.Duration{0, 2 * time.Hour} {
+		h.wait(pause)
+		h.add(fmt.Sprint("a:", pause))
+		b := h.sealAll(0)
+		got = append(got, written(b)...)
+		h.confirm(h.Rows, b)
+	}
+	if want := []int64{0, 1, 2, time.Hour.Microseconds()}; !slices.Equal(got, want) {
+		t.Errorf("rows were written at %v, want %v", got, want)
+	}
+}
+
+func TestSealHonoursMaxRows(t *testing.T) {
+	h := newHarness(t, testOptions(), defaultRules())
+	h.add("a:1", "b:1", "c:1")
+	b, err := h.Rows.Seal(Watermark{Now: h.now, Flush: true}, Position{}, 2)
+	h.check(err)
+	if len(b.Rows) != 2 || !b.Behind {
+		t.Errorf("sealed %v, behind: %t; want two rows of three", spell(b), b.Behind)
+	}
+	h.confirm(h.Rows, b)
+	h.writeAll()
 }

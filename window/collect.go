@@ -101,7 +101,7 @@ func (c *collector) read(id windowID) (reading, error) {
 			}
 		}
 		c.copyEntries(&w, maxEntries, maxBytes)
-		w.distinct = w.distinct.plus(ids.judge(w.entries[judged:]))
+		w.distinct = w.distinct.plus(ids.judge(w.entries[0].key, w.entries[judged:]))
 	}
 	return w, nil
 }

@@ -170,36 +170,6 @@ func (d *database) sync(ctx context.Context, patience time.Duration) error {
 	return nil
 }
 
-// compactAll rewrites the tables without what has been deleted.
-func (d *database) compactAll(ctx context.Context) error {
-	d.compactor.forced.Add(1)
-	defer d.compactor.forced.Add(-1)
-	return d.explain(d.Compact(ctx, []byte{0}, []byte{0xff}, false))
-}
-
-// renewLogs replaces every write-ahead log by an empty one. Pebble keeps up to three old logs
-// to write over, and each keeps its greatest size and the end of its contents.
-func (d *database) renewLogs(ctx context.Context) error {
-	if d.inMemory() {
-		return nil
-	}
-	const logs = 4
-	d.files.renewing.Add(1)
-	defer d.files.renewing.Add(-1)
-	for range logs {
-		flushed, err := d.AsyncFlush()
-		if err != nil {
-			return err
-		}
-		select {
-		case <-flushed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
-}
-
 // trimCache keeps the block cache small. Pebble takes its memtables out of the cache, so that has room for two;
 // what they do not take is kept from blocks, which are read once.
 func (d *database) trimCache(memTables int64) {

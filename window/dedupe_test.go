@@ -75,7 +75,8 @@ func TestOldIDsGiveBackTheirSpace(t *testing.T) {
 		if h.wait(10 * time.Minute) {
 			t.Fatal("forgot early")
 		}
-		if h.write(h.Rows, h.watermark()); round < 20 {
+		h.write(h.Rows, h.watermark())
+		if round < 20 {
 			early = max(early, h.Stats().Live)
 		}
 	}
@@ -83,7 +84,8 @@ func TestOldIDsGiveBackTheirSpace(t *testing.T) {
 		t.Errorf("%d bytes are live, after at most %d in the first hours", live, early)
 	}
 	h.flush()
-	if h.wait(2 * time.Hour); h.Stats().Live != 0 {
+	h.wait(2 * time.Hour)
+	if h.Stats().Live != 0 {
 		t.Errorf("%d bytes are live with nothing held or remembered", h.Stats().Live)
 	}
 }
@@ -138,4 +140,22 @@ func TestARedeliveredFloodOfLettersIsWrittenOnce(t *testing.T) {
 			t.Errorf("with %d in a group, %d letters were written and then %d", perGroup, first, second)
 		}
 	}
+}
+
+func TestBatchModeKeepsWindowsOpenAndIDsForGood(t *testing.T) {
+	rules := defaultRules()
+	rules.Batch = true
+	h := newHarness(t, testOptions(), rules)
+	h.SetBudget(400_000)
+	for round := range 30 {
+		h.add(series(fmt.Sprintf("k%d:%%d", round), 1000)...)
+		h.flush()
+		h.wait(day)
+	}
+	h.add("k0:0", "k0:new")
+	h.wait(100 * day)
+	h.expect()
+	h.now = midnight
+	h.expect()
+	h.same(h.flush(), "k0:new")
 }

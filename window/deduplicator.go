@@ -91,7 +91,7 @@ func (r *deduplicator) busy(ids int) bool {
 
 // judge gives the window's next entries their verdicts, and returns the size of those that are new.
 // Of the events with one id, the first to arrive is the new one.
-func (r *deduplicator) judge(entries []entry) (distinct tally) {
+func (r *deduplicator) judge(key []byte, entries []entry) (distinct tally) {
 	if len(r.singles) > 0 {
 		r.loadSingles(sortedByID(entries))
 	}
@@ -105,7 +105,7 @@ func (r *deduplicator) judge(entries []entry) (distinct tally) {
 			e.verdict, e.fingerprint = joinsRow, r.comparer.Fingerprint(e.body)
 			r.seen[e.id] = e.fingerprint
 			distinct = distinct.plus(tally{uint32(len(e.body)), 1})
-		case r.comparer.Repeats(e.body, earlier):
+		case r.comparer.Repeats(key, e.body, earlier):
 			e.verdict = duplicate
 		default:
 			e.verdict = reusesID

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -52,6 +52,30 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	write(Format)
 	h.open()
 	h.same(h.flush(), "a:1")
+}
+
+func TestFilesAreReadableOnlyByTheirOwner(t *testing.T) {
+	h := newHarness(t, realOptions(t), defaultRules())
+	walk := func(visit func(path string, mode os.FileMode)) {
+		h.check(filepath.Walk(h.options.Dir, func(path string, info os.FileInfo, err error) error {
+			if err == nil {
+				visit(path, info.Mode())
+			}
+			return err
+		}))
+	}
+	check := func(path string, mode os.FileMode) {
+		if mode.Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %v", path, mode)
+		}
+	}
+	h.add(series("%d:"+kilobyte, 1000)...)
+	h.close()
+	walk(check)
+	walk(func(path string, mode os.FileMode) { h.check(os.Chmod(path, mode|0o044)) })
+	h.open()
+	h.close()
+	walk(check)
 }
 
 func TestFileInPlaceOfDirectoryIsRefused(t *testing.T) {
@@ -199,7 +223,9 @@ func rewrite(fs vfs.FS, name string, change func([]byte) []byte) error {
 }
 
 // A power cut keeps any part of what was not synced. That is no damage.
-func TestTornWritesKeepWhatWasSynced(t *testing.T) {
+func TestTornWritesKeepWhatWasSynced(t *testing.T) { synctest.Test(t, testTornWrites) }
+
+func testTornWrites(t *testing.T) {
 	for seed := range uint64(10) {
 		random, options := rand.New(rand.NewPCG(seed, 0)), testOptions()
 		options.Memory = 1 << 20
@@ -214,7 +240,7 @@ func TestTornWritesKeepWhatWasSynced(t *testing.T) {
 			h.add(series(fmt.Sprintf("%d-%%d:%s", round, kilobyte), n)...)
 			added += n
 		}
-		time.Sleep(time.Millisecond) // the log is written in the background
+		synctest.Wait() // the log is written in the background
 		options.FS = options.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: random.IntN(101), RNG: random})
 		h.close()
 		if events, err := drainAll(options); err != nil || events < synced || events > added {

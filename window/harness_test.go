@@ -30,8 +30,8 @@ func defaultRules() Rules {
 // textComparer is for events that are their own text.
 type textComparer struct{}
 
-func (textComparer) Fingerprint(body []byte) uint64           { return xxh3.Hash(body) }
-func (textComparer) Repeats(body []byte, earlier uint64) bool { return xxh3.Hash(body) == earlier }
+func (textComparer) Fingerprint(body []byte) uint64              { return xxh3.Hash(body) }
+func (textComparer) Repeats(_, body []byte, earlier uint64) bool { return xxh3.Hash(body) == earlier }
 
 func textLetter(key, body []byte, reason string) []DeadLetter {
 	row := fmt.Appendf(nil, "%s/%s(%s)", key, body, reason)
@@ -40,7 +40,7 @@ func textLetter(key, body []byte, reason string) []DeadLetter {
 
 // harness is a store with a clock, whose subscription is read up to the present unless it lags.
 type harness struct {
-	*testing.T
+	testing.TB
 	*Store
 	options Options
 	rules   Rules
@@ -53,8 +53,8 @@ func testOptions() Options {
 	return Options{Dir: "/state", FS: vfs.NewCrashableMem(), Budget: 1 << 30, Memory: 8 << 20}
 }
 
-func newHarness(t *testing.T, options Options, rules Rules) *harness {
-	h := &harness{T: t, options: options, rules: rules, now: midnight}
+func newHarness(t testing.TB, options Options, rules Rules) *harness {
+	h := &harness{TB: t, options: options, rules: rules, now: midnight}
 	h.open()
 	t.Cleanup(h.close)
 	return h
@@ -140,7 +140,8 @@ func (h *harness) seal(p *Partition, m Watermark, writer int) *Batch {
 			return nil
 		}
 		b, err := p.Seal(m, Position{Writer: writer, Stream: "stream", Offset: 7}, 0)
-		if h.check(err); b != nil {
+		h.check(err)
+		if b != nil {
 			return b
 		}
 	}
@@ -182,6 +183,15 @@ func (h *harness) write(p *Partition, m Watermark) (rows []string) {
 }
 
 func (h *harness) flush() []string { return h.write(h.Rows, Watermark{Now: h.now, Flush: true}) }
+
+// writeAll flushes, and checks that every event was written.
+func (h *harness) writeAll() {
+	h.Helper()
+	h.flush()
+	if t := h.Stats().Totals; t.Written != t.Received {
+		h.Fatalf("not all was written: %+v", t)
+	}
+}
 
 // letters writes the dead letters that are due.
 func (h *harness) letters() (letters []string) {

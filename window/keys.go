@@ -36,12 +36,9 @@ const (
 	letterPartition
 )
 
-// windowID is a day, then a hash of the entity. The day comes first so that
+// windowID is a day, then 96 bits of a hash of the key. The day comes first so that
 // yesterday's windows lie together, away from today's arrivals.
 type windowID [16]byte
-
-// entityHash is 96 bits of a hash of an entity's key.
-type entityHash [12]byte
 
 func newWindowID(day int32, key []byte) (id windowID) {
 	hash := xxh3.Hash128(key)
@@ -51,8 +48,7 @@ func newWindowID(day int32, key []byte) (id windowID) {
 	return id
 }
 
-func (id windowID) day() int32         { return int32(binary.BigEndian.Uint32(id[:]) ^ 1<<31) }
-func (id windowID) entity() entityHash { return entityHash(id[4:]) }
+func (id windowID) day() int32 { return int32(binary.BigEndian.Uint32(id[:]) ^ 1<<31) }
 
 func compareIDs(a, b windowID) int {
 	x, y := binary.BigEndian.Uint64(a[:]), binary.BigEndian.Uint64(b[:])

@@ -74,7 +74,7 @@ type eventLog struct {
 
 // put writes an entry, and may change its body.
 func (l *eventLog) put(tx *tx, id windowID, e *entry) {
-	l.count(tx, e, +1)
+	l.count(tx, e.counts(), +1)
 	e.body = l.bodies.put(e.body)
 	key := newEventKey(l.partition, id, e.seq)
 	op := tx.batch.SetDeferred(len(key), e.size())
@@ -94,18 +94,31 @@ func (l *eventLog) keepKey(tx *tx, t *take, deleted *entry) {
 
 // release takes a deleted entry out of the counts.
 func (l *eventLog) release(tx *tx, e *entry) {
-	l.count(tx, e, -1)
+	l.count(tx, e.counts(), -1)
 	l.bodies.drop(e)
 }
 
-func (l *eventLog) count(tx *tx, e *entry, sign int64) {
-	tx.ledger.HeldBytes += sign * int64(len(eventKey{})+e.size())
-	if len(e.body) > 0 {
-		tx.ledger.Held += sign
-	}
-	if len(e.key) > 0 {
-		l.ledger.Keys += sign
-	}
+// logCounts is what some entries add to the ledger.
+type logCounts struct{ bytes, events, keys int64 }
+
+func (e *entry) counts() logCounts {
+	return logCounts{int64(len(eventKey{}) + e.size()), int64(min(len(e.body), 1)), int64(min(len(e.key), 1))}
+}
+
+func (c logCounts) plus(d logCounts) logCounts {
+	return logCounts{c.bytes + d.bytes, c.events + d.events, c.keys + d.keys}
+}
+
+func (l *eventLog) count(tx *tx, c logCounts, sign int64) {
+	tx.ledger.HeldBytes += sign * c.bytes
+	tx.ledger.Held += sign * c.events
+	l.ledger.Keys += sign * c.keys
+}
+
+// deleteRange deletes from the start of one window up to an entry of the same or a later one.
+func (l *eventLog) deleteRange(tx *tx, first, last windowID, lastSeq uint64) {
+	from, end := newEventKey(l.partition, first, firstSeq), newEventKey(l.partition, last, lastSeq+1)
+	tx.deleteRange(from[:], end[:])
 }
 
 func (l *eventLog) delete(tx *tx, id windowID, e *entry) {
@@ -126,8 +139,7 @@ func (l *eventLog) deleteTaken(tx *tx, b *Batch) {
 		run, last := takes[:n], &takes[n-1]
 		takes = takes[n:]
 		if entries >= minRange {
-			from, end := newEventKey(l.partition, run[0].window, firstSeq), newEventKey(l.partition, last.window, last.last().seq+1)
-			tx.deleteRange(from[:], end[:])
+			l.deleteRange(tx, run[0].window, last.window, last.last().seq)
 			continue
 		}
 		for _, t := range run {

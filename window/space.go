@@ -39,6 +39,8 @@ func (s Stats) Full() bool { return s.DiskLow || s.Held > 0 && s.atBudget() }
 
 func (s Stats) atBudget() bool { return float64(s.Bytes) >= fullShare*float64(s.Budget) }
 
+func (s Stats) short() bool { return s.DiskLow || s.atBudget() }
+
 // contents is what a store held after a commit.
 type contents struct {
 	Totals
@@ -158,8 +160,13 @@ func (s *space) measure() (liveTables int64) {
 	}
 	stats, c := s.stats(), s.contents.Load()
 	mostlyGarbage := liveTables > 2*(c.wanted+s.logLimit())
-	s.db.compactor.decide(m, stats.atBudget() || stats.DiskLow || mostlyGarbage, c.sweeping)
+	s.db.compactor.decide(m, mostlyGarbage || stats.short() && s.worthCompacting(liveTables), c.sweeping)
 	return liveTables
+}
+
+// worthCompacting reports whether tables of this size have a good deal that is deleted.
+func (s *space) worthCompacting(tables int64) bool {
+	return float64(tables) > 1.3*float64(s.contents.Load().inPebble())+float64(s.logLimit())
 }
 
 // measureDisk finds the disk low when it lacks room to log and flush the largest message, and to compact the tables.
@@ -180,12 +187,9 @@ func (s *space) reclaim(ctx context.Context) error {
 	if err := s.db.broken(); err != nil {
 		return err
 	}
-	const slack = 1.3
 	tables := s.measure()
-	stats, committed := s.stats(), s.committed.Load()
-	short := stats.atBudget() || stats.DiskLow
-	changed := committed != s.reclaimed
-	garbage := short && changed && float64(tables) > slack*float64(s.contents.Load().inPebble())+float64(s.logLimit())
+	short, committed := s.stats().short(), s.committed.Load()
+	garbage := short && committed != s.reclaimed && s.worthCompacting(tables)
 	overgrown := s.overhead.Load() > 6*s.logLimit() && !s.db.inMemory() && (short || s.overhead.Load() > s.share(overheadShare))
 	var err error
 	if overgrown {

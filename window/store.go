@@ -53,7 +53,7 @@ type Comparer interface {
 	// Fingerprint hashes an event's values.
 	Fingerprint(body []byte) uint64
 	// Repeats reports whether an event has the values of the earlier one with this fingerprint.
-	Repeats(body []byte, earlier uint64) bool
+	Repeats(key, body []byte, earlier uint64) bool
 }
 
 // Store is one pipeline's events, dead letters and metadata, in one database.
@@ -153,8 +153,8 @@ func (s *Store) pauseSealing() (resume func()) {
 // letterComparer treats all dead letters with one id as the same.
 type letterComparer struct{}
 
-func (letterComparer) Fingerprint([]byte) uint64   { return 0 }
-func (letterComparer) Repeats([]byte, uint64) bool { return true }
+func (letterComparer) Fingerprint([]byte) uint64          { return 0 }
+func (letterComparer) Repeats(_, _ []byte, _ uint64) bool { return true }
 
 // Metadata returns what was saved under a name, or nil.
 func (s *Store) Metadata(name string) ([]byte, error) { return s.db.get(metadataKey(name)) }
@@ -218,10 +218,14 @@ func (s *Store) Charge(bytes int64) { s.space.charged.Add(bytes) }
 // Reclaim measures the store's files, and frees what it can if they have reached the budget.
 // Call it about once a second, from one goroutine.
 func (s *Store) Reclaim(ctx context.Context) error {
+	s.dropIdleSnapshots()
+	return s.space.reclaim(ctx)
+}
+
+func (s *Store) dropIdleSnapshots() {
 	for _, p := range s.partitions() {
 		p.sealer.dropIdleSnapshot()
 	}
-	return s.space.reclaim(ctx)
 }
 
 // Close saves the running time and releases the directory.
