@@ -24,7 +24,7 @@ func (f *Folder) Fingerprint(event []byte) uint64 {
 
 // Repeats reports whether event has the values of the earlier one with this fingerprint.
 // Columns added since do not count, nor then do leftovers, since those columns came out of them.
-func (f *Folder) Repeats(event []byte, earlier uint64) bool {
+func (f *Folder) Repeats(_, event []byte, earlier uint64) bool {
 	version, _, _ := body(event).open()
 	age := (version - int(earlier>>(2*hashBits))) & versionMask
 	if age == 0 {

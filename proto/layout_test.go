@@ -53,7 +53,7 @@ func TestRepeatsAreToldFromReusedIDs(t *testing.T) {
 			}
 			// The original may have been written before the change, or held through it.
 			for _, l := range []*Layout{before, after} {
-				if got := after.NewFolder().Repeats(second.Body, l.NewFolder().Fingerprint(original.Body)); got != c.repeats {
+				if got := after.NewFolder().Repeats(second.Key, second.Body, l.NewFolder().Fingerprint(original.Body)); got != c.repeats {
 					t.Errorf("repeats: %t (written before the change: %t)", got, l == before)
 				}
 			}

@@ -8,6 +8,7 @@ import (
 // Position is where a batch is appended. A writer has at most one batch at a time.
 type Position struct {
 	Writer int
+	Table  string // whatever identifies the table to the caller; "" in a batch of format 1
 	Stream string
 	Offset int64
 }

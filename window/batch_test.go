@@ -39,6 +39,19 @@ func TestSealedBatchOutlastsPowerCutAndNewRules(t *testing.T) {
 	h.same(h.letters(), "a/2=other()")
 }
 
+func TestPlaceOutlastsPowerCut(t *testing.T) {
+	h := newHarness(t, testOptions(), defaultRules())
+	h.add("a:1")
+	b, err := h.Rows.Seal(Watermark{Now: h.now, Flush: true}, Position{Writer: 2}, 0)
+	h.check(err)
+	at := Position{Writer: 2, Table: "table", Stream: "stream", Offset: 9}
+	h.check(h.Rows.Place(b, at))
+	h.crash()
+	if recovered := h.Rows.Recovered(); len(recovered) != 1 || recovered[0].Position != at {
+		t.Errorf("recovered %+v, want one batch at %+v", recovered, at)
+	}
+}
+
 func TestArrivalsBetweenSealAndConfirmStay(t *testing.T) {
 	h := newHarness(t, testOptions(), defaultRules())
 	h.add(series("old%d:1", 2000)...)

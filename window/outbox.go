@@ -12,6 +12,7 @@ import (
 // Each is saved as a manifest, without a copy of its events:
 //
 //	written  varint: the time of its first rows; absent in format 1
+//	table    length, then the text; absent in format 1
 //	offset   varint
 //	stream   length, then the name
 //	for each take: its window; twice the number of its entries, plus 1 if it is partial; and each entry's verdict
@@ -34,6 +35,7 @@ func (o *outbox) save(tx *tx, b *Batch) {
 		o.ledger.Written = max(o.ledger.Written, b.Rows[i].Written)
 	}
 	m := binary.AppendUvarint(tx.scratch[:0], uint64(b.written))
+	m = append(binary.AppendUvarint(m, uint64(len(b.Table))), b.Table...)
 	m = binary.AppendUvarint(m, uint64(b.Offset))
 	m = append(binary.AppendUvarint(m, uint64(len(b.Stream))), b.Stream...)
 	for _, t := range b.takes {
@@ -103,6 +105,7 @@ func (o *outbox) load(db *database, events *eventLog, format int) (err error) {
 		b.written = o.ledger.Latest
 		if format >= 2 {
 			b.written = int64(m.number())
+			b.Table = string(m.bytes(int(m.number())))
 		}
 		b.Offset = int64(m.number())
 		b.Stream = string(m.bytes(int(m.number())))

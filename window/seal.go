@@ -12,6 +12,7 @@ import (
 
 // Seal closes windows that are due, and durably freezes their events as a batch for a position.
 // The batch has at most maxRows rows, unless that is 0. The writer must have no other batch.
+// If the position has no stream, the batch is not durable until Place gives it one.
 // Seal returns nil if the windows that it looked at were not due; Due tells if more are.
 func (p *Partition) Seal(w Watermark, at Position, maxRows int) (*Batch, error) {
 	s := &p.sealer
@@ -25,12 +26,31 @@ func (p *Partition) Seal(w Watermark, at Position, maxRows int) (*Batch, error) 
 		return nil, err
 	}
 	b.Behind = behind && alone
-	if len(b.Rows) > 0 {
-		if err := p.store.Sync(); err != nil {
-			return nil, err
-		}
+	if err := p.syncPosition(b); err != nil {
+		return nil, err
 	}
 	return b, nil
+}
+
+// Place durably gives a sealed batch another stream or offset. No attempt to append it elsewhere may still succeed.
+func (p *Partition) Place(b *Batch, at Position) error {
+	err := p.store.commits.run(func(tx *tx) {
+		tx.delete(p.outbox.key(b))
+		b.Position = at
+		p.outbox.save(tx, b)
+	})
+	if err != nil {
+		return err
+	}
+	return p.syncPosition(b)
+}
+
+// syncPosition makes a batch durable if it may be appended.
+func (p *Partition) syncPosition(b *Batch) error {
+	if len(b.Rows) == 0 || b.Stream == "" {
+		return nil
+	}
+	return p.store.Sync()
 }
 
 // sealer makes a partition's batches, one at a time. It reads a snapshot without the commit lock, so that

@@ -109,7 +109,7 @@ func (p *proof) add(event *proto.Event, at place) (err error) {
 	if p.fingerprints != nil {
 		id := mix(row, event.ID)
 		if earlier, seen := p.fingerprints[id]; seen {
-			if p.Duplicates++; !p.folder.Repeats(event.Body, earlier) {
+			if p.Duplicates++; !p.folder.Repeats(event.Key, event.Body, earlier) {
 				p.reused.add(at.String())
 			}
 			return nil
