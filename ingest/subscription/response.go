@@ -101,7 +101,11 @@ func asStrings(ids [][]byte) []string {
 }
 
 // parser reads the parts of a response, and remembers whether any was malformed.
-type parser struct{ malformed bool }
+type parser struct {
+	malformed bool
+	entries   []byte                       // the attributes of the message at hand, as they were sent
+	shared    map[string]map[string]string // by entries
+}
 
 func (p *parser) received(wire []byte, m *proto.Message) (ackID []byte) {
 	for f := p.fields(wire); f.next(); {
@@ -116,6 +120,7 @@ func (p *parser) received(wire []byte, m *proto.Message) (ackID []byte) {
 }
 
 func (p *parser) message(wire []byte, m *proto.Message) {
+	p.entries = p.entries[:0]
 	for f := p.fields(wire); f.next(); {
 		switch f.tag {
 		case messageData:
@@ -126,13 +131,32 @@ func (p *parser) message(wire []byte, m *proto.Message) {
 			seconds, nanos := p.pair(f.bytes, varint)
 			m.PublishTime = time.Unix(int64(seconds.varint), int64(int32(nanos.varint)))
 		case messageAttributes:
-			if m.Attributes == nil {
-				m.Attributes = map[string]string{}
-			}
-			key, value := p.pair(f.bytes, delimited)
-			m.Attributes[string(key.bytes)] = string(value.bytes)
+			p.entries = protowire.AppendBytes(append(p.entries, byte(messageAttributes)), f.bytes)
 		}
 	}
+	if len(p.entries) > 0 {
+		m.Attributes = p.attributes()
+	}
+}
+
+// attributes gives messages with equal attributes one map. On a topic with a schema, each message has three.
+func (p *parser) attributes() map[string]string {
+	const maxShared = 64
+	if known := p.shared[string(p.entries)]; known != nil {
+		return known
+	}
+	attributes := map[string]string{}
+	for f := p.fields(p.entries); f.next(); {
+		key, value := p.pair(f.bytes, delimited)
+		attributes[string(key.bytes)] = string(value.bytes)
+	}
+	if p.shared == nil {
+		p.shared = map[string]map[string]string{}
+	}
+	if len(p.shared) < maxShared {
+		p.shared[string(p.entries)] = attributes
+	}
+	return attributes
 }
 
 // pair reads fields 1 and 2, which is all that a Timestamp, a map entry or SubscriptionProperties has.

@@ -100,6 +100,19 @@ func TestAckIDsOutliveTheirResponse(t *testing.T) {
 	}
 }
 
+func TestEqualAttributesCostNoAllocation(t *testing.T) {
+	var messages []*pubsubpb.ReceivedMessage
+	for i := range 1000 {
+		messages = append(messages, &pubsubpb.ReceivedMessage{Message: &pubsubpb.PubsubMessage{Attributes: map[string]string{"revision": "ab"[i%2:]}}})
+	}
+	b := &buffers{wire: marshal(t, &pubsubpb.StreamingPullResponse{ReceivedMessages: messages})}
+	var r response
+	allocations := testing.AllocsPerRun(3, func() { _ = r.parse(b) })
+	if allocations > 50 || r.Messages[998].Attributes["revision"] != "ab" || r.Messages[999].Attributes["revision"] != "b" {
+		t.Errorf("%v allocations gave %v", allocations, r.Messages[998:])
+	}
+}
+
 // BenchmarkResponse decodes a thousand messages of a taxi trip's size, with this package's decoder and the generated one.
 func BenchmarkResponse(b *testing.B) {
 	message := &pubsubpb.ReceivedMessage{AckId: strings.Repeat("a", 200), Message: &pubsubpb.PubsubMessage{
