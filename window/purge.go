@@ -9,6 +9,9 @@ import (
 
 // compactAll rewrites the tables without what has been deleted.
 func (d *database) compactAll(ctx context.Context) error {
+	if err := d.flush(ctx); err != nil {
+		return err
+	}
 	d.compactor.forced.Add(1)
 	defer d.compactor.forced.Add(-1)
 	d.compactor.grant() // once Pebble has been refused a compaction, it asks for no other
@@ -22,17 +25,25 @@ func (d *database) renewLogs(ctx context.Context) error {
 	d.files.renewing.Add(1)
 	defer d.files.renewing.Add(-1)
 	for range logs {
-		flushed, err := d.AsyncFlush()
-		if err != nil {
+		if err := d.flush(ctx); err != nil {
 			return err
-		}
-		select {
-		case <-flushed:
-		case <-ctx.Done():
-			return ctx.Err()
 		}
 	}
 	return nil
+}
+
+// flush writes the memtable to a table, and starts another log.
+func (d *database) flush(ctx context.Context) error {
+	flushed, err := d.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // purge returns once no file has a value that was deleted before the call. An open iterator keeps its files,

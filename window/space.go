@@ -18,6 +18,9 @@ const (
 	logsPerBudget = 16
 )
 
+// largestCompaction is the most that one compaction is assumed to write.
+const largestCompaction = 1 << 30
+
 // idShares is the most that each partition's remembered ids may take.
 var idShares = [...]float64{rowPartition: 0.25, letterPartition: 0.05}
 
@@ -59,18 +62,19 @@ type contents struct {
 
 func (c *contents) inPebble() int64 { return max(c.events+c.ids-c.bodies, 0) }
 
-// space measures a store, and keeps it within its budget and its disk. It takes no lock.
+// space measures a store, and keeps it within its budget and its disk. It never takes the commit lock.
 type space struct {
 	db       *database
 	contents atomic.Pointer[contents]
 
-	budget, charged  atomic.Int64
-	tables, overhead atomic.Int64 // bytes of files, as last measured
-	diskSize         atomic.Int64
-	diskRoom         atomic.Int64 // the store's files and the free space
-	diskLow          atomic.Bool
+	budget, charged    atomic.Int64
+	tables, overhead   atomic.Int64 // bytes of files, as last measured
+	diskSize, diskFree atomic.Int64
+	diskRoom           atomic.Int64 // the store's files and the free space
+	diskLow            atomic.Bool
 	// stuck says that the store is at its budget with nothing to compact, so only closing windows can make room.
-	stuck atomic.Bool
+	stuck   atomic.Bool
+	flushed atomic.Pointer[<-chan struct{}] // see deletionsFlushed
 
 	committed             atomic.Int64 // bytes, since Open
 	unmeasured, unflushed int64        // only update uses these
@@ -82,6 +86,7 @@ func newSpace(db *database, budget int64) *space {
 	s.contents.Store(&contents{})
 	s.budget.Store(budget)
 	s.diskSize.Store(math.MaxInt64)
+	s.diskFree.Store(math.MaxInt64)
 	s.diskRoom.Store(math.MaxInt64)
 	return s
 }
@@ -160,24 +165,49 @@ func (s *space) measure() (liveTables int64) {
 	}
 	stats, c := s.stats(), s.contents.Load()
 	mostlyGarbage := liveTables > 2*(c.wanted+s.logLimit())
-	s.db.compactor.decide(m, mostlyGarbage || stats.short() && s.worthCompacting(liveTables), c.sweeping)
+	s.db.compactor.decide(m, s.deletionsFlushed((mostlyGarbage || stats.short()) && s.worthCompacting(liveTables)), c.sweeping)
 	return liveTables
 }
 
-// worthCompacting reports whether tables of this size have a good deal that is deleted.
+// deletionsFlushed returns wanted, but only once the memtable has been flushed since that became true.
+// A compaction that does not see the latest deletions would copy all that they delete.
+func (s *space) deletionsFlushed(wanted bool) bool {
+	flushed := s.flushed.Load()
+	switch {
+	case !wanted:
+		s.flushed.Store(nil)
+	case flushed == nil:
+		if started, err := s.db.AsyncFlush(); err == nil {
+			s.flushed.Store(&started)
+		}
+	default:
+		select {
+		case <-*flushed:
+			return true
+		default:
+		}
+	}
+	return false
+}
+
+// worthCompacting reports whether tables of this size have a good deal that is deleted. If the disk may lack room
+// for the rest, it is better to wait until the held events are written too.
 func (s *space) worthCompacting(tables int64) bool {
-	return float64(tables) > 1.3*float64(s.contents.Load().inPebble())+float64(s.logLimit())
+	c := s.contents.Load()
+	fits := c.Held == 0 || min(c.inPebble(), largestCompaction)+2*s.logLimit() < s.diskFree.Load()
+	return fits && float64(tables) > 1.3*float64(c.inPebble())+float64(s.logLimit())
 }
 
 // measureDisk finds the disk low when it lacks room to log and flush the largest message, and to compact the tables.
 func (s *space) measureDisk(used, tables int64) {
-	const leastFree, largeMessages, largestCompaction = 2 << 20, 32 << 20, 1 << 30
+	const leastFree, largeMessages = 2 << 20, 32 << 20
 	usage, known := s.db.dir.usage()
 	if !known {
 		return
 	}
 	free := int64(usage.AvailBytes)
 	s.diskSize.Store(int64(usage.TotalBytes))
+	s.diskFree.Store(free)
 	s.diskRoom.Store(free + used)
 	s.diskLow.Store(free < max(leastFree, 4*s.logLimit(), min(largeMessages, (free+used)/3))+min(tables, largestCompaction))
 }

@@ -224,6 +224,7 @@ func TestASmallDiskNeverDeadlocks(t *testing.T) {
 				if h.Stats().Full() {
 					h.makeRoom()
 				}
+				synctest.Wait()
 			}
 			h.writeAll()
 		}))
