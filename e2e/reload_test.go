@@ -91,11 +91,15 @@ func TestARefusedConfigLeavesTheOldOneRunning(t *testing.T) {
 	}
 }
 
-func TestAConfigFileThatVanishesIsRefusedUntilItIsBack(t *testing.T) {
+func TestAConfigFileThatCannotBeReadIsNoRefusedChange(t *testing.T) {
 	w := newWorld(t)
 	d := w.start(usual(held))
-	w.wantText(d.afterChange(func() { w.must(os.Remove(w.config)) }), "no such file")
-	d.reload(usual(held))
+	w.must(os.Remove(w.config))
+	w.await("the warning", func() bool { return w.logs.FilterMessageSnippet("cannot read the config").Len() > 0 })
+	if reload := d.Status().Reload; !reload.At.IsZero() {
+		w.Errorf("a failed read counts as a change: %+v", reload)
+	}
+	d.reload(usual(quick))
 }
 
 func TestAnAddedColumnAndArrayReachOpenWindowsTheTableAndItsViews(t *testing.T) {

@@ -44,7 +44,7 @@ func (w *world) launch(path string, tuning daemon.Tuning) (*replica, error) {
 		return nil, err
 	}
 	r := &replica{w: w, hangup: make(chan os.Signal), ended: make(chan struct{})}
-	r.Daemon, err = daemon.Open(w.Context(), daemon.Options{Config: cfg, File: file, Hangup: r.hangup, Endpoints: w.endpoints(), Log: w.log, Tuning: tuning})
+	r.Daemon, err = daemon.Open(w.Context(), daemon.Options{Config: cfg, File: file, Hangup: r.hangup, Poll: 200 * time.Millisecond, Endpoints: w.endpoints(), Log: w.log, Tuning: tuning})
 	if err != nil {
 		return nil, err
 	}

@@ -88,7 +88,7 @@ func (w *world) must(err error) {
 }
 
 func (w *world) endpoints() gcp.Endpoints {
-	return gcp.Endpoints{PubSub: w.cloud.GRPCAddr, BigQuery: w.cloud.RESTURL, Storage: w.cloud.GRPCAddr}
+	return gcp.Endpoints{PubSub: w.cloud.GRPCAddr, BigQuery: w.cloud.RESTURL, Storage: w.cloud.GRPCAddr, Buckets: w.cloud.RESTURL}
 }
 
 func topic(name string) string { return "projects/acme/topics/" + name }

@@ -13,15 +13,15 @@ import (
 func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain",
-		Short: "Write all that a stopped daemon's state directory holds, then exit",
-		Long: "Write all that a stopped daemon's state directory holds, then exit. It uses the config saved in the\n" +
-			"directory, reads no subscription, and can be interrupted and run again.",
-		Example: "  nestd drain --state /var/lib/nestd\n  nestd drain --config nestd.yaml --pipeline taxi",
+		Short: "Write all that a state holds, then exit",
+		Long: "Write all that a state holds, then exit. It uses the config saved in the state, reads no subscription, and\n" +
+			"can be interrupted and run again. A directory's daemon must be stopped first; a bucket's stands by meanwhile.",
+		Example: "  nestd drain --state /var/lib/nestd\n  nestd drain --state gs://acme-nestd/state\n  nestd drain --config nestd.yaml --pipeline taxi",
 		Args:    cobra.NoArgs,
 	}
 	file, pipeline := configFlag(cmd), pipelineFlag(cmd)
 	var drain daemon.Drain
-	cmd.Flags().StringVar(&drain.State, "state", "", "the state `directory`; the default is the config's")
+	cmd.Flags().StringVar(&drain.State, "state", "", "the state's `place`, a directory or gs://BUCKET/PREFIX; the default is the config's")
 	cmd.Flags().StringVar(&drain.Table, "table", "", "write to the table of this `name` in the same dataset, if the pipeline's own cannot take the rows")
 	showRefusalsFlag(cmd, &drain.ShowRefusals)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -47,7 +47,7 @@ func drainCommand() *cobra.Command {
 
 func stateOf(file *daemon.File) (string, error) {
 	if file.Path == "" {
-		return "", errors.New("no state directory; give --state DIR or --config FILE")
+		return "", errors.New("no state; give --state DIR, --state gs://BUCKET/PREFIX or --config FILE")
 	}
 	cfg, err := file.Load()
 	if err != nil {

@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"nestd/internal/admin"
 	"nestd/internal/daemon"
@@ -25,13 +25,16 @@ func runCommand() *cobra.Command {
 		Example: "  nestd run --config nestd.yaml",
 		Args:    cobra.NoArgs,
 	}
-	file := configFlag(cmd)
-	var showRefusals bool
-	showRefusalsFlag(cmd, &showRefusals)
+	o := daemon.Options{File: configFlag(cmd)}
+	cmd.Flags().DurationVar(&o.Poll, "poll", time.Second, "how often to read the config file for changes; with 0, only on SIGHUP")
+	showRefusalsFlag(cmd, &o.ShowRefusals)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		log := newLog(cmd.ErrOrStderr())
-		if err := run(cmd.Context(), file, showRefusals, log); err != nil {
-			log.Error(err.Error())
+		if o.Poll < 0 {
+			return errors.New("--poll takes a duration such as 30s, or 0")
+		}
+		o.Endpoints, o.Log = gcp.FromEnv(), newLog(cmd.ErrOrStderr())
+		if err := run(cmd.Context(), o); err != nil {
+			o.Log.Error(err.Error())
 			return errLogged
 		}
 		return nil
@@ -39,25 +42,18 @@ func runCommand() *cobra.Command {
 	return cmd
 }
 
-func run(ctx context.Context, file *daemon.File, showRefusals bool, log *zap.Logger) error {
+// run returns within ten seconds of ctx's end, even if a disk or the config file does not answer.
+func run(ctx context.Context, o daemon.Options) error {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
 	defer signal.Stop(hangup)
-	cfg, err := loadConfig(file)
-	if err != nil {
-		return err
-	}
-	server, err := admin.Listen(ctx, cfg.Listen, buildVersion(), log)
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	done := make(chan error, 1)
+	o.Hangup = hangup
+	loaded, done := make(chan struct{}), make(chan error, 1)
 	go func() {
-		d, err := daemon.Open(ctx, daemon.Options{Config: cfg, File: file, Hangup: hangup, Endpoints: gcp.FromEnv(), Log: log, ShowRefusals: showRefusals})
-		if err == nil {
-			server.Watch(d.Status)
-			err = d.Run(ctx)
+		var err error
+		if o.Config, err = loadConfig(o.File); err == nil {
+			close(loaded)
+			err = serve(ctx, o)
 		}
 		done <- err
 	}()
@@ -66,13 +62,32 @@ func run(ctx context.Context, file *daemon.File, showRefusals bool, log *zap.Log
 		return err
 	case <-ctx.Done():
 	}
+	select {
+	case <-loaded:
+	default:
+		return nil // nothing has started
+	}
 	// Whatever was acked is safe at any moment, so a disk that does not answer is no reason to be killed.
 	const lastMoment = 9700 * time.Millisecond
 	select {
 	case err := <-done:
 		return err
 	case <-time.After(lastMoment):
-		log.Warn("stopping without waiting any longer for the disk")
+		o.Log.Warn("stopping without waiting any longer for the disk")
 		return nil
 	}
+}
+
+func serve(ctx context.Context, o daemon.Options) error {
+	server, err := admin.Listen(ctx, o.Config.Listen, buildVersion(), o.Log)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	d, err := daemon.Open(ctx, o)
+	if err != nil {
+		return err
+	}
+	server.Watch(d.Status)
+	return d.Run(ctx)
 }

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"nestd/proto/spec"
+	"nestd/window/bucket"
 )
 
 const (
@@ -148,8 +149,12 @@ func (l *loader) state(n *yaml.Node) string {
 	case "true", "false", "yes", "no", "on", "off":
 		l.fail(n, "state is not a switch; give a directory, or none")
 	}
-	if strings.HasPrefix(dir, "gs://") {
-		return dir
+	if bucket.IsURL(dir) {
+		at, err := bucket.ParseURL(dir)
+		if err != nil {
+			l.fail(n, "%s", err.Error())
+		}
+		return at.String()
 	}
 	if strings.HasPrefix(dir, "~") {
 		l.fail(n, "~ does not expand here; write ${HOME}")

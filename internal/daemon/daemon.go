@@ -5,20 +5,14 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
-	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
-	"nestd/ingest"
-	"nestd/ingest/subscription"
 	"nestd/internal/config"
 	"nestd/internal/gcp"
 	"nestd/proto"
-	"nestd/proto/spec"
-	"nestd/window"
+	"nestd/window/bucket"
 )
 
 // Options say what a daemon runs.
@@ -26,9 +20,10 @@ type Options struct {
 	Config    *config.Config
 	Endpoints gcp.Endpoints
 	Log       *zap.Logger
-	// File, if set, is what Config was read from. It is reloaded when it changes, and at each Hangup.
+	// File, if set, is what Config was read from. It is read again at each Hangup, and every Poll unless that is 0.
 	File   *File
 	Hangup <-chan os.Signal
+	Poll   time.Duration
 	// Days is that of ingest.Options.
 	Days   func(*proto.Layout, time.Time) proto.Days
 	Tuning Tuning
@@ -36,224 +31,117 @@ type Options struct {
 	ShowRefusals bool
 }
 
-// Tuning overrides the settings of these names in ingest.Options and subscription.Options, where it is not zero.
+// Tuning overrides the settings of these names in the options of ingest, subscription and bucket, where it is not zero.
 type Tuning struct {
-	Deadline, RenewAfter, Silence, Parting time.Duration
-	MaxStreams                             int
+	Deadline, RenewAfter, Silence, Parting, Heartbeat time.Duration
+	MaxStreams                                        int
 }
 
-// Daemon is the running pipelines.
+// Daemon runs a group of pipelines whenever this instance is the writer of its state.
 type Daemon struct {
 	options Options
-	started time.Time
-	failure chan error
-	pulls   *subscription.Pool
-
-	// Only Run's goroutine changes these.
-	mu       sync.Mutex
-	config   *config.Config
-	units    []*Runner
-	reload   Reload
-	stopping bool
+	bucket  *Bucket // nil unless the state is in one
+	changes chan loaded
+	board   board
 }
 
-// Status is a daemon at one moment.
-type Status struct {
-	Started   time.Time
-	Config    *config.Config
-	Pipelines []ingest.Status
-	Reload    Reload
-	Stopping  bool
-}
-
-// Reload is how the last change of the config file went.
-type Reload struct {
-	At      time.Time // zero if there has been none
-	Refusal string    // "" if it is in force
-}
-
-// Open opens every pipeline's state, and calls no service yet. Run must follow.
-func Open(ctx context.Context, o Options) (*Daemon, error) {
-	d := &Daemon{options: o, config: o.Config, started: time.Now(), failure: make(chan error, 1)}
-	d.pulls = &subscription.Pool{Endpoints: o.Endpoints, Options: subscription.Options{
-		Silence: o.Tuning.Silence, Parting: o.Tuning.Parting, MaxStreams: o.Tuning.MaxStreams,
-	}}
-	if err := d.checkRemoved(); err != nil {
-		return nil, err
+// Open opens a state that is in a directory or in memory, and calls no service yet. Run must follow.
+func Open(ctx context.Context, o Options) (_ *Daemon, err error) {
+	d := &Daemon{options: o, changes: make(chan loaded, 1)}
+	d.board.status = Status{Started: time.Now(), Config: o.Config}
+	if bucket.IsURL(o.Config.State) {
+		d.board.role = BucketStatus{Role: TakingOver, Instance: Instance()}
+		d.bucket, err = connectBucket(ctx, o.Endpoints, o.Config.State, o.Log, o.Tuning)
+	} else {
+		d.board.group, err = openGroup(ctx, &d.options, Stores{State: o.Config.State}, o.Config, true)
 	}
-	var err error
-	d.units, err = d.openUnits(ctx, o.Config, o.Config.Pipelines, true)
 	if err != nil {
-		return nil, errors.Join(err, d.pulls.Close())
+		return nil, err
 	}
 	return d, nil
 }
 
-func (d *Daemon) openUnits(ctx context.Context, cfg *config.Config, pipelines []*spec.Pipeline, strict bool) (units []*Runner, _ error) {
-	for _, p := range pipelines {
-		u, err := d.openUnit(ctx, cfg, p, strict)
-		if err != nil {
-			return nil, errors.Join(inPipeline(p.Name, err), closeUnits(units))
-		}
-		units = append(units, u)
-	}
-	return units, nil
-}
-
-func (d *Daemon) openUnit(ctx context.Context, cfg *config.Config, p *spec.Pipeline, strict bool) (*Runner, error) {
-	const leastMemory = 6 << 20
-	log, dir := d.options.Log.With(zap.String("pipeline", p.Name)), ""
-	if !cfg.Stateless() {
-		dir = filepath.Join(cfg.State, p.Name)
-	}
-	options := StoreOptions(dir, log)
-	options.Budget, options.Memory = budget(cfg, p), max(options.Memory/int64(len(cfg.Pipelines)), leastMemory)
-	member, err := d.pulls.Join(ctx, p.Name, p.Subscription, Holding(cfg, p))
-	if err != nil {
-		return nil, err
-	}
-	store, err := window.Open(options)
-	if err != nil {
-		return nil, err
-	}
-	tuning := d.options.Tuning
-	u, err := Connect(ctx, d.options.Endpoints, ingest.Options{
-		Config: p, Store: store, Subscription: member, Strict: strict, Log: log,
-		Days: d.options.Days, Deadline: tuning.Deadline, RenewAfter: tuning.RenewAfter,
-	}, p.Table)
-	if err != nil {
-		return nil, err
-	}
-	u.Tables.ShowRefusals = d.options.ShowRefusals
-	return u, nil
-}
-
-// Holding says how much a pipeline keeps unacked. It is nil unless the config has state: none.
-func Holding(cfg *config.Config, p *spec.Pipeline) *subscription.Holding {
-	if !cfg.Stateless() {
-		return nil
-	}
-	return &subscription.Holding{Budget: budget(cfg, p), MaxAge: p.Window.MaxAge}
-}
-
-// each runs a function for all units at once, since they share the time that a stop may take.
-func each(units []*Runner, do func(*Runner) error) error {
-	errs := make([]error, len(units))
-	var all sync.WaitGroup
-	for i, u := range units {
-		all.Go(func() { errs[i] = do(u) })
-	}
-	all.Wait()
-	return errors.Join(errs...)
-}
-
-func closeUnits(units []*Runner) error { return each(units, (*Runner).Close) }
-
-// checkRemoved refuses to leave behind the events of a pipeline that the config no longer has.
-func (d *Daemon) checkRemoved() error {
-	if d.config.Stateless() {
-		return nil
-	}
-	for _, name := range storesIn(d.config.State) {
-		if find(d.config, name) != nil {
-			continue
-		}
-		store, err := window.Open(StoreOptions(filepath.Join(d.config.State, name), d.options.Log))
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(refuseRemoval(name, store), store.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func refuseRemoval(name string, store *window.Store) error {
-	if held := store.Stats().Held; held > 0 {
-		return &ingest.HeldError{Change: "cannot remove or rename pipeline " + name, Held: held}
-	}
-	return nil
-}
-
-// storesIn lists the pipelines that a state directory has.
-func storesIn(state string) (names []string) {
-	entries, _ := os.ReadDir(state) // opening a store there tells what is wrong with it
-	for _, entry := range entries {
-		if window.IsStore(filepath.Join(state, entry.Name())) {
-			names = append(names, entry.Name())
-		}
-	}
-	return names
-}
-
-func find(cfg *config.Config, name string) *spec.Pipeline {
-	if i := slices.IndexFunc(cfg.Pipelines, func(p *spec.Pipeline) bool { return p.Name == name }); i >= 0 {
-		return cfg.Pipelines[i]
-	}
-	return nil
-}
-
 // Run runs until ctx ends or a pipeline fails, and then closes everything.
-func (d *Daemon) Run(ctx context.Context) (err error) {
-	const pollEvery = 500 * time.Millisecond
-	d.start(d.units)
-	var poll <-chan time.Time
-	if d.options.File != nil {
-		poll = time.Tick(pollEvery)
+func (d *Daemon) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if o := d.options; o.File != nil {
+		// Run does not wait for this goroutine, since a read of the file may never return.
+		go watcher{o.File, o.Poll, o.Hangup, o.Log}.run(ctx, d.changes)
 	}
-	for err == nil && ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case err = <-d.failure:
-		case <-poll:
-			d.follow(ctx, false)
-		case <-d.options.Hangup:
-			d.follow(ctx, true)
-		}
+	if d.bucket != nil {
+		defer d.bucket.Close()
+		return rotation{d}.run(ctx)
 	}
-	d.update(func() { d.stopping = true })
-	err = errors.Join(err, closeUnits(d.units), d.pulls.Close())
-	for _, s := range d.Status().Pipelines {
-		d.options.Log.Info("stopped", zap.String("pipeline", s.Config.Name), zap.Int64("held", s.Held))
-	}
+	g := d.board.group
+	err := d.serve(ctx, g)
+	err = errors.Join(err, g.close())
+	d.logStopped()
 	return err
 }
 
-func (d *Daemon) start(units []*Runner) {
-	for _, u := range units {
-		announce(d.options.Log, u.Layout(), u.Status(), d.config)
-		u.Start(d.fail)
+// serve starts a group, and applies changes of the config until ctx ends, a pipeline fails or the stores end.
+func (d *Daemon) serve(ctx context.Context, g *group) error {
+	g.start(g.runners)
+	for {
+		select {
+		case <-ctx.Done():
+			d.board.update(func() { d.board.status.Stopping = true })
+			return nil
+		case <-g.stores.ended():
+			return g.stores.Volume.Err()
+		case err := <-g.failure:
+			return g.stores.Explain(err)
+		case change := <-d.changes:
+			d.reload(change, func(cfg *config.Config) error { return g.stores.Explain(reconfigure(ctx, g, cfg)) })
+		}
 	}
 }
 
-func (d *Daemon) fail(err error) {
-	select {
-	case d.failure <- err:
+// reload makes a changed config the daemon's, if it is valid and apply takes it.
+func (d *Daemon) reload(change loaded, apply func(*config.Config) error) {
+	err, current := change.err, d.config()
+	if err == nil && (change.config.State != current.State || change.config.Listen != current.Listen) {
+		err = errors.New("state and listen change only at a restart; undo that change, or restart nestd")
+	}
+	if err == nil {
+		err = apply(change.config)
+	}
+	outcome := Reload{At: time.Now()}
+	switch {
+	case errors.Is(err, bucket.ErrFenced): // that says nothing of the config, so it is tried again as a standby
+		select {
+		case d.changes <- change:
+		default: // a newer one is waiting
+		}
+		return
+	case err != nil:
+		outcome.Refusal = err.Error()
+		d.options.Log.Error("the new config is refused, and the old one stays in force", zap.String("error", outcome.Refusal))
 	default:
+		current = change.config
+		d.options.Log.Info("the new config is in force")
 	}
+	d.board.update(func() { d.board.status.Config, d.board.status.Reload = current, outcome })
 }
 
-func (d *Daemon) update(change func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	change()
+// config is the one in force. Only Run's goroutine may call it.
+func (d *Daemon) config() *config.Config { return d.board.status.Config }
+
+func (d *Daemon) logStopped() {
+	for _, s := range d.Status().Pipelines {
+		d.options.Log.Info("stopped", zap.String("pipeline", s.Config.Name), zap.Int64("held", s.Held))
+	}
 }
 
 // Flush closes every window, and waits until Run has written them or ctx ends.
 func (d *Daemon) Flush(ctx context.Context) {
-	var units []*Runner
-	d.update(func() { units = d.units })
-	_ = each(units, func(u *Runner) error { u.Flush(ctx); return nil })
+	_, runners := d.board.read(d.bucket)
+	_ = each(runners, func(r *Runner) error { r.Flush(ctx); return nil })
 }
 
 // Status never waits for a disk or a service.
 func (d *Daemon) Status() Status {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	s := Status{Started: d.started, Config: d.config, Reload: d.reload, Stopping: d.stopping}
-	for _, u := range d.units {
-		s.Pipelines = append(s.Pipelines, u.Status())
-	}
+	s, _ := d.board.read(d.bucket)
 	return s
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,9 +14,10 @@ import (
 	"nestd/internal/gcp"
 	"nestd/proto/spec"
 	"nestd/window"
+	"nestd/window/bucket"
 )
 
-// Drain is the work of writing what a stopped daemon's state directory holds, under the configs saved in it.
+// Drain is the work of writing what a state holds, under the configs saved in it.
 type Drain struct {
 	State     string
 	Pipeline  string // "" for all
@@ -35,32 +35,65 @@ type Drained struct {
 	window.Totals
 }
 
-// Run waits out any outage. If ctx ends first, what is not written stays held.
-func (d Drain) Run(ctx context.Context) (done []Drained, _ error) {
-	names := storesIn(d.State)
+// Run waits out any outage. If ctx ends first, what is not written stays held. A daemon that is writing a state in
+// a bucket stands by meanwhile.
+func (d Drain) Run(ctx context.Context) ([]Drained, error) {
+	if !bucket.IsURL(d.State) {
+		return d.drainAll(ctx, Stores{State: d.State})
+	}
+	connection, err := ConnectBucket(ctx, d.Endpoints, d.State, d.Log)
+	if err != nil {
+		return nil, err
+	}
+	defer connection.Close()
+	stores, err := connection.Acquire(ctx, func(stores Stores) error {
+		_, err := d.choose(stores.Names())
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer stores.Release()
+	done, err := d.drainAll(ctx, stores)
+	if err == nil {
+		err = stores.Volume.Purge(ctx) // there may be no later writer to delete what is dead
+	}
+	return done, stores.Explain(err)
+}
+
+// choose gives the stores to drain, of those that there are.
+func (d Drain) choose(names []string) ([]string, error) {
 	switch {
 	case len(names) == 0:
-		return nil, fmt.Errorf("%s holds no state of nestd's; name the directory that the config's state names", d.State)
+		return nil, fmt.Errorf("%s holds no state of nestd's; name the directory or the bucket that the config's state names", d.State)
 	case d.Pipeline != "" && !slices.Contains(names, d.Pipeline):
 		return nil, fmt.Errorf("%s has no pipeline %s; it has %s", d.State, d.Pipeline, strings.Join(names, ", "))
 	case d.Pipeline != "":
-		names = []string{d.Pipeline}
+		return []string{d.Pipeline}, nil
 	case d.Table != "" && len(names) > 1:
-		return nil, errors.New("--table needs --pipeline, since the directory has several")
+		return nil, errors.New("--table needs --pipeline, since the state has several")
 	}
-	var failures error
+	return names, nil
+}
+
+func (d Drain) drainAll(ctx context.Context, stores Stores) (done []Drained, failures error) {
+	names, err := d.choose(stores.Names())
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range names {
-		drained, err := d.drain(ctx, name)
-		if failures = errors.Join(failures, inPipeline(name, err)); err == nil {
+		drained, err := d.drain(ctx, stores, name)
+		if err == nil {
 			done = append(done, drained)
 		}
+		failures = errors.Join(failures, inPipeline(name, err))
 	}
 	return done, failures
 }
 
-func (d Drain) drain(ctx context.Context, name string) (Drained, error) {
+func (d Drain) drain(ctx context.Context, stores Stores, name string) (Drained, error) {
 	log := d.Log.With(zap.String("pipeline", name))
-	store, err := window.Open(StoreOptions(filepath.Join(d.State, name), log))
+	store, err := window.Open(stores.Options(name, log))
 	if err != nil {
 		return Drained{}, err
 	}
@@ -69,19 +102,20 @@ func (d Drain) drain(ctx context.Context, name string) (Drained, error) {
 		return Drained{Pipeline: name}, errors.Join(err, store.Close())
 	}
 	before, target := store.Stats().Totals, layout.Pipeline.Table
-	if target.Name = cmp.Or(d.Table, target.Name); before.Held == 0 {
+	target.Name = cmp.Or(d.Table, target.Name)
+	if before.Held == 0 {
 		return Drained{Pipeline: name, Table: target}, store.Close()
 	}
-	u, err := Connect(ctx, d.Endpoints, ingest.Options{Config: layout.Pipeline, Store: store, Strict: true, Log: log}, target)
+	r, err := Connect(ctx, d.Endpoints, ingest.Options{Config: layout.Pipeline, Store: store, Strict: true, Log: log}, target)
 	if err != nil {
 		return Drained{}, err
 	}
-	u.Tables.ShowRefusals = d.ShowRefusals
+	r.Tables.ShowRefusals = d.ShowRefusals
 	ctx, failed := context.WithCancelCause(ctx)
 	defer failed(nil)
-	u.Start(failed)
-	u.Flush(ctx)
-	err, after := u.Close(), store.Stats().Totals
+	r.Start(failed)
+	r.Flush(ctx)
+	err, after := r.Close(), store.Stats().Totals
 	if after.Held > 0 {
 		err = errors.Join(fmt.Errorf("%d events are still held: %w", after.Held, context.Cause(ctx)), err)
 	}

@@ -1,20 +1,17 @@
 package daemon
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"nestd/internal/config"
 	"nestd/internal/sql"
 	"nestd/proto"
 )
 
-// File is a config file, with its content as last read. Its content is polled, because a ConfigMap
-// changes by a swap of links and a secret volume without any event.
+// File is a config file, with its content as last parsed.
 type File struct {
 	Path string
 	// Adjust, if set, changes each config read from it.
@@ -27,10 +24,15 @@ type File struct {
 
 // Load reads and checks the file.
 func (f *File) Load() (*config.Config, error) {
-	var err error
-	if f.text, err = f.read(); err != nil {
+	text, err := f.read()
+	if err != nil {
 		return nil, fmt.Errorf("read the config: %w", err)
 	}
+	return f.parse(text)
+}
+
+func (f *File) parse(text []byte) (*config.Config, error) {
+	f.text = text
 	env := f.Env
 	if env == nil {
 		env = os.LookupEnv
@@ -56,22 +58,6 @@ func (f *File) read() ([]byte, error) {
 	}
 	defer file.Close()
 	return io.ReadAll(io.LimitReader(file, enough))
-}
-
-// changed reports whether the content has, and has then stayed the same for a moment:
-// half of a file that is being written may be a valid config too.
-func (f *File) changed() bool {
-	const settle = 100 * time.Millisecond
-	if info, err := os.Stat(f.Path); err == nil && !info.Mode().IsRegular() {
-		return false // a pipe can be read only once
-	}
-	text, _ := f.read() // Load reports a failure
-	if bytes.Equal(text, f.text) {
-		return false
-	}
-	time.Sleep(settle)
-	again, _ := f.read()
-	return bytes.Equal(text, again)
 }
 
 // Layouts lays out each pipeline's table as it would be with no earlier state, and checks that its views can be made.

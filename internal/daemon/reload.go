@@ -8,137 +8,123 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"nestd/ingest/fault"
 	"nestd/internal/config"
 	"nestd/proto"
 	"nestd/proto/spec"
 )
 
-// follow reloads the config file if it has changed, or regardless.
-func (d *Daemon) follow(ctx context.Context, regardless bool) {
-	if d.options.File == nil || !regardless && !d.options.File.changed() {
-		return
-	}
-	cfg, err := d.options.File.Load()
-	if err == nil {
-		err = d.apply(ctx, cfg)
-	}
-	outcome := Reload{At: time.Now()}
-	if err != nil {
-		outcome.Refusal = err.Error()
-		d.options.Log.Error("the new config is refused, and the old one stays in force", zap.String("error", outcome.Refusal))
-	} else {
-		d.options.Log.Info("the new config is in force")
-	}
-	d.update(func() { d.reload = outcome })
-}
-
-// change is what a new config means for the running pipelines.
+// change is what a new config means for the pipelines of a group.
 type change struct {
+	group   *group
+	config  *config.Config
 	adopted map[*Runner]*proto.Layout
 	closed  []*Runner        // removed, or to be opened anew
 	opened  []*spec.Pipeline // added, or to be opened anew
 }
 
-// apply puts all of a config in force, or none of it.
-func (d *Daemon) apply(ctx context.Context, cfg *config.Config) error {
-	if cfg.State != d.config.State || cfg.Listen != d.config.Listen {
-		return errors.New("state and listen change only at a restart; undo that change, or restart nestd")
-	}
-	c, err := d.plan(cfg)
+// reconfigure puts all of a config in force, or none of it.
+func reconfigure(ctx context.Context, g *group, cfg *config.Config) error {
+	c, err := planChange(g, cfg)
 	if err != nil {
 		return err
 	}
 	if err := checkTables(ctx, c.adopted); err != nil {
 		return err
 	}
-
-	// Events may have arrived since the plan was made, so it is checked again once none can.
-	_ = each(c.closed, func(u *Runner) error { u.Stop(); return nil })
-	_, err = d.plan(cfg)
-	err = errors.Join(err, closeUnits(c.closed))
-	var opened []*Runner
-	if err == nil {
-		opened, err = d.openUnits(ctx, cfg, c.opened, false)
-	}
-	if err != nil {
-		d.restore(ctx, c.closed)
-		return err
-	}
-	for u, layout := range c.adopted {
-		if err := u.Adopt(layout); err != nil { // only a broken store fails
-			d.fail(inPipeline(u.name(), err))
-		}
-	}
-	d.replace(cfg, c.closed, opened)
-	return nil
+	return c.apply(ctx)
 }
 
-func (d *Daemon) plan(cfg *config.Config) (c change, refusal error) {
-	c.adopted = map[*Runner]*proto.Layout{}
-	c.opened = slices.Clone(cfg.Pipelines)
-	for _, u := range d.units {
-		p := find(cfg, u.name())
+func planChange(g *group, cfg *config.Config) (c change, refusal error) {
+	c = change{group: g, config: cfg, adopted: map[*Runner]*proto.Layout{}, opened: slices.Clone(cfg.Pipelines)}
+	for _, r := range g.runners {
+		p := find(cfg, r.name())
 		if p == nil {
-			c.closed = append(c.closed, u)
-			if err := refuseRemoval(u.name(), u.Store()); err != nil {
+			c.closed = append(c.closed, r)
+			if err := refuseRemoval(r.name(), r.Store()); err != nil {
 				return c, err
 			}
 			continue
 		}
-		layout, reopen, err := u.Propose(p)
+		layout, reopen, err := r.Propose(p)
 		switch {
 		case err != nil:
 			return c, inPipeline(p.Name, err)
 		case reopen:
-			c.closed = append(c.closed, u)
+			c.closed = append(c.closed, r)
 			continue
-		case !reflect.DeepEqual(p, u.Layout().Pipeline):
-			c.adopted[u] = layout
+		case !reflect.DeepEqual(p, r.Layout().Pipeline):
+			c.adopted[r] = layout
 		}
 		c.opened = slices.DeleteFunc(c.opened, func(other *spec.Pipeline) bool { return other == p })
 	}
 	return c, nil
 }
 
-// checkTables refuses a new column that the table already has with another type, if BigQuery answers in time.
-func checkTables(ctx context.Context, adopted map[*Runner]*proto.Layout) error {
+// checkTables refuses a column that the table already has with another type, if BigQuery answers in time.
+func checkTables(ctx context.Context, layouts map[*Runner]*proto.Layout) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	return each(slices.Collect(maps.Keys(adopted)), func(u *Runner) error {
-		_, err := u.Tables.Rows().Check(ctx, adopted[u])
+	return each(slices.Collect(maps.Keys(layouts)), func(r *Runner) error {
+		_, err := r.Tables.Rows().Check(ctx, layouts[r])
 		if _, mismatch := errors.AsType[fault.Mismatch](err); mismatch {
-			return inPipeline(u.name(), err)
+			return inPipeline(r.name(), err)
 		}
 		return nil
 	})
 }
 
-// restore opens again, as they were, the pipelines that a refused change had closed.
-func (d *Daemon) restore(ctx context.Context, closed []*Runner) {
-	var pipelines []*spec.Pipeline
-	for _, u := range closed {
-		pipelines = append(pipelines, u.Layout().Pipeline)
+func (c change) apply(ctx context.Context) error {
+	g := c.group
+	// Events may have arrived since the plan was made, so it is checked again once none can.
+	_ = each(c.closed, func(r *Runner) error { r.Stop(); return nil })
+	_, err := planChange(g, c.config)
+	err = errors.Join(err, closeAll(c.closed))
+	var opened []*Runner
+	if err == nil {
+		opened, err = g.openAll(ctx, c.config, c.opened, false)
 	}
-	opened, err := d.openUnits(ctx, d.config, pipelines, false)
 	if err != nil {
-		d.fail(err)
+		c.undo(ctx)
+		return err
 	}
-	d.replace(d.config, closed, opened)
+	for r, layout := range c.adopted {
+		if err := r.Adopt(layout); err != nil { // only a broken store fails
+			g.fail(inPipeline(r.name(), err))
+		}
+	}
+	c.install(c.config, opened)
+	return nil
 }
 
-func (d *Daemon) replace(cfg *config.Config, closed, opened []*Runner) {
-	units := slices.DeleteFunc(slices.Concat(d.units, opened), func(u *Runner) bool { return slices.Contains(closed, u) })
-	position := func(u *Runner) int { return slices.Index(cfg.Pipelines, find(cfg, u.name())) }
-	slices.SortFunc(units, func(a, b *Runner) int { return position(a) - position(b) })
-	for _, u := range units {
-		u.Store().SetBudget(budget(cfg, find(cfg, u.name())))
+// undo opens again, as they were, the pipelines that the change has closed.
+func (c change) undo(ctx context.Context) {
+	g := c.group
+	var pipelines []*spec.Pipeline
+	for _, r := range c.closed {
+		pipelines = append(pipelines, r.Layout().Pipeline)
 	}
-	d.update(func() { d.config, d.units = cfg, units })
-	if err := d.pulls.Retain(cfg.Pipelines); err != nil {
-		d.fail(err)
+	opened, err := g.openAll(ctx, g.config, pipelines, false)
+	if err != nil {
+		g.fail(err)
 	}
-	d.start(opened)
+	c.install(g.config, opened)
+}
+
+// install gives the group a config, and starts the opened pipelines in place of the closed ones.
+func (c change) install(cfg *config.Config, opened []*Runner) {
+	g := c.group
+	runners := slices.DeleteFunc(slices.Concat(g.runners, opened), func(r *Runner) bool { return slices.Contains(c.closed, r) })
+	position := func(r *Runner) int { return slices.Index(cfg.Pipelines, find(cfg, r.name())) }
+	slices.SortFunc(runners, func(a, b *Runner) int { return position(a) - position(b) })
+	for _, r := range runners {
+		r.Store().SetBudget(budget(cfg, find(cfg, r.name())))
+	}
+	g.mu.Lock()
+	g.config, g.runners = cfg, runners
+	g.mu.Unlock()
+	if err := g.pulls.Retain(cfg.Pipelines); err != nil {
+		g.fail(err)
+	}
+	g.start(opened)
 }

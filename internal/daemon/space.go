@@ -12,6 +12,7 @@ import (
 
 	"nestd/internal/config"
 	"nestd/proto/spec"
+	"nestd/window/bucket"
 )
 
 // The shares that pipelines get by default. A disk keeps room to rewrite all that it holds;
@@ -21,6 +22,8 @@ const (
 	memoryShare = 0.7
 	// unlimitedMemory is assumed where nothing limits the process, since the machine is then not nestd's alone.
 	unlimitedMemory = 2 << 30
+	// bucketSpace bounds the bill, at about $5 a month, if BigQuery takes nothing for a long time.
+	bucketSpace = 256 << 30
 )
 
 // memoryLimit is the container's, or GOMEMLIMIT if that is set.
@@ -35,10 +38,13 @@ func memoryLimit() int64 {
 	return min(cmp.Or(int64(system), unlimitedMemory), unlimitedMemory)
 }
 
-// space is what all pipelines together may take by default, under a directory or, for "", in memory.
+// space is what all pipelines together may take by default, under a directory, in a bucket or, for "", in memory.
 func space(dir string) int64 {
 	if dir == "" {
 		return int64(memoryShare * float64(memoryLimit()))
+	}
+	if bucket.IsURL(dir) {
+		return bucketSpace
 	}
 	for ; ; dir = filepath.Dir(dir) { // it may not exist yet
 		if usage, err := vfs.Default.GetDiskUsage(dir); err == nil || dir == filepath.Dir(dir) {

@@ -49,7 +49,7 @@ func (o Server) Serve(ctx context.Context) (err error) {
 			s.adjust(cfg)
 		}
 	}
-	if err := s.start(daemon.Options{File: o.File, Hangup: o.Hangup, Log: o.Log}); err != nil {
+	if err := s.start(daemon.Options{File: o.File, Hangup: o.Hangup, Poll: 500 * time.Millisecond, Log: o.Log}); err != nil {
 		return err
 	}
 	page, err := o.listen(ctx)

@@ -13,13 +13,6 @@ import (
 	"time"
 )
 
-const (
-	// Silence is how long the log must not grow before a standby takes over.
-	Silence = 3 * heartbeat
-	// watchEvery is how often a standby looks at the log.
-	watchEvery = 5 * time.Second
-)
-
 // Options describe a state and the instance that uses it.
 type Options struct {
 	// URL names the prefix in errors.
@@ -28,6 +21,9 @@ type Options struct {
 	Instance string
 	// CacheBytes is the memory for parts of tables. It defaults to 64 MiB.
 	CacheBytes int64
+	// Heartbeat is the longest that a writer goes without a commit. It defaults to 10 seconds. A writer is silent
+	// once the log has not grown for three times as long.
+	Heartbeat time.Duration
 	// Backoff gives the wait after a call has failed so many times in a row.
 	Backoff func(failures int) time.Duration
 }
@@ -35,15 +31,16 @@ type Options struct {
 // State is one instance's access to the state under a prefix. Its methods wait out an outage, until their context
 // ends, and fail if access is refused.
 type State struct {
-	log      commitLog
-	instance string
-	cache    *cache
+	log       commitLog
+	instance  string
+	heartbeat time.Duration
+	cache     *cache
 }
 
 // New calls nothing yet.
 func New(objects Objects, o Options) *State {
 	c := client{objects: objects, url: o.URL, backoff: o.Backoff, outage: &outage{calls: map[*Trouble]struct{}{}}}
-	return &State{commitLog{c}, o.Instance, newCache(cmp.Or(o.CacheBytes, 64<<20))}
+	return &State{commitLog{c}, o.Instance, cmp.Or(o.Heartbeat, 10*time.Second), newCache(cmp.Or(o.CacheBytes, 64<<20))}
 }
 
 // Trouble returns the call that has been failing for longest. Its Err is nil if none is.
@@ -65,7 +62,7 @@ func (s *State) Preview(ctx context.Context, check func(*Volume) error) (*Snapsh
 			}
 			return nil, err
 		}
-		v := newVolume(s.log.client, s.cache, snapshot, record{})
+		v := newVolume(s, snapshot, record{})
 		stop := context.AfterFunc(ctx, v.Abandon)
 		err = check(v)
 		err = cmp.Or(context.Cause(ctx), v.Err(), err)
@@ -128,14 +125,14 @@ func (s *State) open(ctx context.Context, snapshot *Snapshot, fence record) (_ *
 			return nil, s.log.explain(ctx, fence.Slot, fence.Token, err)
 		}
 	}
-	return newVolume(s.log.client, s.cache, snapshot, fence), nil
+	return newVolume(s, snapshot, fence), nil
 }
 
-// AwaitSilence returns the newest slot once it has been the newest for Silence. It tells seen which instance is
+// AwaitSilence returns the newest slot once the writer is silent. It tells seen which instance is
 // writing. Time in which the bucket does not answer is not counted, since the writer could not reach it either.
 func (s *State) AwaitSilence(ctx context.Context, seen func(instance string)) (slot int64, _ error) {
 	s.cache.keepOnly(func(tableID) bool { return false })
-	log := s.log
+	log, silence, watchEvery := s.log, 3*s.heartbeat, s.heartbeat/2
 	log.persistent = true
 	var since time.Time
 	for asked := time.Now(); ; asked = time.Now() {
@@ -151,7 +148,7 @@ func (s *State) AwaitSilence(ctx context.Context, seen func(instance string)) (s
 			}
 		case time.Since(asked) > watchEvery:
 			since = time.Now()
-		case time.Since(since) >= Silence:
+		case time.Since(since) >= silence:
 			return slot, nil
 		}
 		if !sleep(ctx, watchEvery) {

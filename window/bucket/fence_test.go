@@ -193,7 +193,7 @@ func TestAStandbyWaitsForSilence(t *testing.T) {
 		writer.Abandon()
 		began := time.Now()
 		_, err = standby.AwaitSilence(w.Context(), func(string) {})
-		if waited := time.Since(began); err != nil || waited != bucket.Silence || seen != "writer" {
+		if waited := time.Since(began); err != nil || waited != 30*time.Second || seen != "writer" {
 			w.Errorf("%v after %v, having seen %q", err, waited, seen)
 		}
 	})

@@ -21,8 +21,8 @@ const (
 // ErrNoWriter says that no running instance writes the state.
 var ErrNoWriter = errors.New("no running nestd writes this state")
 
-// Ask passes a request to the writer, and returns its reply. It fails with ErrNoWriter once the log has been silent
-// for Silence. If a writer is replaced while it works on the request, the next one gets it too.
+// Ask passes a request to the writer, and returns its reply. It fails with ErrNoWriter once the writer is silent.
+// If a writer is replaced while it works on the request, the next one gets it too.
 func (s *State) Ask(ctx context.Context, request []byte) (reply []byte, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

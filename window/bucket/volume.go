@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// heartbeat is the longest that a writer goes without a commit, so that a standby can tell that it is alive.
-	heartbeat = 10 * time.Second
 	// eagerBytes is how much may wait for a commit before none is delayed any longer.
 	eagerBytes = 4 << 20
 	// collectEvery is also the least time for which a dead object is kept, so that a preview can still read it.
@@ -28,19 +26,21 @@ type Volume struct {
 	end     context.CancelCauseFunc
 	running sync.WaitGroup
 
-	fs      *fileSystem
-	commits *committer
-	preview bool
+	fs        *fileSystem
+	commits   *committer
+	heartbeat time.Duration
+	preview   bool
 }
 
 // newVolume opens a snapshot for the writer of a fence, or as a preview if the record is no fence.
-func newVolume(c client, tables *cache, s *Snapshot, fence record) *Volume {
-	v := &Volume{preview: !fence.Fence}
+func newVolume(state *State, s *Snapshot, fence record) *Volume {
+	v := &Volume{heartbeat: state.heartbeat, preview: !fence.Fence}
 	v.ctx, v.end = context.WithCancelCause(context.Background())
+	c := state.log.client
 	c.persistent = !v.preview
 	slot := max(s.Slot, fence.Slot)
 	dir := newDirectory(s, slot)
-	v.fs = &fileSystem{vfs.NewMem(), dir, &tableStore{ctx: v.ctx, client: c, cache: tables, readOnly: v.preview, fail: v.fail}}
+	v.fs = &fileSystem{vfs.NewMem(), dir, &tableStore{ctx: v.ctx, client: c, cache: state.cache, readOnly: v.preview, fail: v.fail}}
 	v.commits = &committer{
 		log: commitLog{c}, dir: dir, instance: fence.Instance, token: fence.Token,
 		turn: make(chan struct{}, 1), last: committed{slot: slot, at: time.Now()},
@@ -107,8 +107,8 @@ func (v *Volume) Maintain() {
 }
 
 func (v *Volume) beat() {
-	for sleep(v.ctx, heartbeat-time.Since(v.commits.newest().at)) {
-		if time.Since(v.commits.newest().at) >= heartbeat {
+	for sleep(v.ctx, v.heartbeat-time.Since(v.commits.newest().at)) {
+		if time.Since(v.commits.newest().at) >= v.heartbeat {
 			_ = v.Commit(v.ctx, 0) // a failure ends the volume
 		}
 	}

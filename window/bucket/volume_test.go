@@ -246,7 +246,7 @@ func TestRequestsReachTheWriterOneAtATime(t *testing.T) {
 		displaced.Serve(func(context.Context, []byte) []byte { return []byte("from the wrong instance") })
 		writer.Maintain()
 		writer.Serve(func(_ context.Context, request []byte) []byte {
-			time.Sleep(2 * bucket.Silence)
+			time.Sleep(time.Minute)
 			return bytes.ToUpper(request)
 		})
 		w.before(cloudstorage.Put, "request", func() cloudstorage.Fault { return cloudstorage.LostAnswer })
