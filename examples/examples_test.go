@@ -45,7 +45,7 @@ func TestConfigsTakeTheirSamples(t *testing.T) {
 		_, sample := read(t, strings.TrimSuffix(path, ".yaml")+".jsonl")
 		var batch proto.Batch
 		batch.Reset(time.Now(), proto.AllDays)
-		layout.NewEncoder().Encode(&proto.Message{Data: []byte(sample[0])}, &batch)
+		layout.NewMapper().Map(&proto.Message{Data: []byte(sample[0])}, &batch)
 		if len(batch.Events)+batch.Skipped != strings.Count(sample[0], "\n") {
 			t.Errorf("%s: %d events, and dead letters %v", path, len(batch.Events), batch.Letters)
 		}

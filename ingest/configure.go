@@ -107,7 +107,7 @@ func (p *Pipeline) adopt(layout *proto.Layout) error {
 	if err := p.store.Configure(rules(layout), layout.NewFolder(), map[string][]byte{configNote: saved}); err != nil {
 		return err
 	}
-	p.intake.encoder = layout.NewEncoder()
+	p.intake.encoder = layout.NewMapper()
 	p.intake.encoder.Unmapped = &p.unmapped
 	p.layout.Store(layout)
 	return nil

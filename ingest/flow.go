@@ -71,7 +71,7 @@ func (p *Pipeline) accept(deliveries iter.Seq[*Delivery]) (ackIDs []string, _ er
 func (p *Pipeline) encode(messages []proto.Message, lease *lease) {
 	batch, out := &p.intake.batch, &p.intake.arrivals
 	for i := range messages {
-		p.intake.encoder.Encode(&messages[i], batch)
+		p.intake.encoder.Map(&messages[i], batch)
 		for _, e := range batch.Events[len(out.Events):] {
 			out.Events = append(out.Events, window.Event{Key: e.Key, Day: e.Day, ID: e.ID, Body: e.Body, Receipt: lease.receipt(i)})
 		}
@@ -164,7 +164,7 @@ func (l *lane) fold(layout *proto.Layout) (rows [][]byte, total proto.Size, unfi
 		if l.letters { // a dead letter is a row already
 			buffer = append(buffer, row.Events[0]...)
 		} else {
-			out, size, err := l.folder.Fold(buffer, row.Key, row.Events)
+			out, size, err := l.folder.Fold(buffer, row.Key, row.Events, row.Written)
 			if err != nil {
 				return nil, total, fault.RowErrors{i: err.Error()}
 			}

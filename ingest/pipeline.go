@@ -59,7 +59,7 @@ type Pipeline struct {
 	intake struct {
 		sync.Mutex
 		wanted   chan struct{} // asks the holder to commit now
-		encoder  *proto.Encoder
+		encoder  *proto.Mapper
 		batch    proto.Batch
 		arrivals window.Arrivals
 	}

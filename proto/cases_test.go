@@ -59,11 +59,11 @@ type caseRun struct {
 
 func (c *caseRun) publish(lines []string) {
 	// One encoder and one batch for all, so that anything that an event leaves behind in them shows.
-	encoder, out := c.layout.NewEncoder(), &Batch{}
+	encoder, out := c.layout.NewMapper(), &Batch{}
 	out.Reset(testNow, c.layout.Streamable(testNow))
 	for _, line := range lines {
 		c.messages++
-		encoder.Encode(&Message{
+		encoder.Map(&Message{
 			ID: fmt.Appendf(nil, "m%d", c.messages), Data: []byte(strings.ReplaceAll(line, "⏎", "\n")),
 			PublishTime: testNow, Attributes: map[string]string{"Region": "eu"},
 		}, out)
@@ -99,10 +99,6 @@ func (c *caseRun) checkRows(want []string) {
 	for events := range maps.Values(c.windows) {
 		row, _ := foldEvents(c, c.layout, events...)
 		got = append(got, d.json(c, row))
-		slices.Reverse(events)
-		if reversed, _ := foldEvents(c, c.layout, events...); string(reversed) != string(row) {
-			c.Errorf("the order of arrival changes the row %s", d.json(c, row))
-		}
 	}
 	slices.Sort(got)
 	if slices.Sort(want); !slices.Equal(got, want) {

@@ -27,7 +27,10 @@ type Column struct {
 
 	spec.Annotations `json:"-"`
 
-	byNumber []*Column
+	path        string // the names from the top level down
+	byNumber    []*Column
+	isInput     bool // an expression reads it
+	fromMessage bool // its value depends on the message, not only on the event
 	// plainSince is the version from which a fingerprint takes all of its bytes as they are.
 	plainSince int
 }
@@ -37,6 +40,17 @@ func (c *Column) IsStruct() bool { return c.Type == 0 }
 
 // IsOwn reports whether nestd added c.
 func (c *Column) IsOwn() bool { return strings.HasPrefix(c.Name, "_") }
+
+// isArray reports whether c is an array or a group, or a retired list.
+func (c *Column) isArray() bool { return c.Repeated && c.Field == nil }
+
+// walk visits each column inside c, and then c.
+func (c *Column) walk(visit func(*Column)) {
+	for _, f := range c.Fields {
+		f.walk(visit)
+	}
+	visit(c)
+}
 
 // Child finds a field by name, ignoring case as BigQuery does. It returns nil if there is none.
 func (c *Column) Child(name string) *Column {
@@ -64,6 +78,7 @@ func (c *Column) add(child *Column) *Column {
 func (c *Column) addFields(fields []*spec.Field) (added []*Column) {
 	for _, f := range fields {
 		column := c.add(&Column{Name: f.Name, Type: f.Type, Repeated: f.Repeated, Field: f, Annotations: f.Annotations})
+		column.fromMessage = len(f.From) > 0 && f.From[0].Meta != ""
 		column.addFields(f.Fields)
 		added = append(added, column)
 	}

@@ -4,137 +4,195 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"time"
-
-	"github.com/go-faster/jx"
+	"strconv"
 
 	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
-// field encodes one column from the event that is bound.
+// field is a column made ready for encoding.
 type field struct {
-	column *Column
-	source source // empty for a STRUCT that groups fields of the enclosing object
-	parser *value.Parser
-	scope  *node // where the paths of a STRUCT with a source start
-	fields []*field
+	column     *Column
+	source     source // empty for a computed column, and for a STRUCT that gathers fields of the enclosing object
+	parser     *value.Parser
+	expression *expression // of a computed column
+	scope      *scope      // of the fields of a STRUCT that has a source
+	fields     []*field
+	memo       memo
 }
 
-// newFields orders the fields by number, so that a column added later does not move the others' bytes.
-func newFields(scope *node, columns []*Column, zone *time.Location) (fields []*field) {
-	for _, c := range columns {
-		if c.Field != nil {
-			fields = append(fields, newField(scope, c, zone))
+// scope is the object at which some columns' paths start: the event, or an object inside it.
+type scope struct {
+	node *node
+	// count rises whenever the scope is at another object.
+	count *uint64
+}
+
+// fieldEncoder encodes columns from the event at hand.
+type fieldEncoder struct {
+	layout *Layout
+	event  *event
+	root   scope
+	fields map[*spec.Field]*field
+	json   jsonWriter
+	text   []byte
+	// peeking says that the column being encoded is only an expression's input, so its field is not taken.
+	peeking bool
+}
+
+func newFieldEncoder(l *Layout, e *event) *fieldEncoder {
+	return &fieldEncoder{layout: l, event: e, root: scope{e.root, &e.count}, fields: map[*spec.Field]*field{}, json: jsonWriter{event: e}}
+}
+
+// prepare orders the fields by number, so that a column added later does not move the others' bytes.
+func (c *fieldEncoder) prepare(in scope, columns []*Column) (fields []*field) {
+	for _, column := range columns {
+		if column.Field != nil {
+			c.fields[column.Field] = c.prepareField(in, column)
+			fields = append(fields, c.fields[column.Field])
 		}
 	}
 	slices.SortFunc(fields, func(a, b *field) int { return cmp.Compare(a.column.Number, b.column.Number) })
 	return fields
 }
 
-func newField(scope *node, c *Column, zone *time.Location) *field {
-	f := &field{column: c, source: newSource(scope, c.Name != "", c.Field.From...)}
+// prepareUnstored prepares a value that is read from the event, but is no column.
+func (c *fieldEncoder) prepareUnstored(f spec.Field) *field {
+	return c.prepareField(c.root, &Column{Type: f.Type, Field: &f})
+}
+
+func (c *fieldEncoder) prepareField(in scope, column *Column) *field {
+	f := &field{column: column, source: newSource(in.node, column.Name != "", column.Field.From...)}
+	f.memo = memo{needed: column.isInput, count: in.count}
 	for i := range len(f.source) - 1 {
-		f.source[i].yields = c.Type != value.String && c.Type != value.Bytes && c.Type != value.JSON
+		f.source[i].yields = column.Type != value.String && column.Type != value.Bytes && column.Type != value.JSON
 	}
-	if !c.IsStruct() {
-		f.parser = newParser(c.Field, zone)
+	if !column.IsStruct() {
+		f.parser = value.NewParser(column.Field.Spelling(c.layout.Zone))
+		if column.Field.Expr != "" {
+			f.expression = newExpression(c.layout.programs[&column.Field.Expr], c)
+		}
 		return f
 	}
 	if len(f.source) > 0 {
-		f.scope = &node{path: f.source.String()}
-		scope = f.scope
+		in = scope{&node{path: f.source.String()}, new(uint64)}
+		f.scope = &in
 	}
-	f.fields = newFields(scope, c.Fields, zone)
+	f.fields = c.prepare(in, column.Fields)
 	return f
 }
 
-func newParser(f *spec.Field, zone *time.Location) *value.Parser {
-	return value.NewParser(value.Spec{Type: f.Type, Format: f.Format, Unit: f.Unit, Zone: zone})
+// encodeAll encodes some columns of a level or an element into an empty buffer.
+func (c *fieldEncoder) encodeAll(buffer []byte, fields []*field) ([]byte, error) {
+	buffer, err := c.appendFields(reuse(buffer), fields)
+	c.event.encoded += len(buffer)
+	return buffer, err
 }
 
-func (e *Encoder) appendFields(dst []byte, fields []*field) (_ []byte, err error) {
+func (c *fieldEncoder) appendFields(dst []byte, fields []*field) (_ []byte, err error) {
 	for _, f := range fields {
 		before := len(dst)
-		if dst, err = e.appendField(dst, f); err != nil {
+		if dst, err = c.appendField(dst, f); err != nil {
 			return dst, err
 		}
+		if f.memo.needed {
+			f.memo.set(dst[before:])
+		}
 		if len(dst) == before && f.column.Field.Required {
-			name := f.column.Name
-			if len(f.source) > 0 {
-				name = f.source.String()
-			}
-			return dst, flawf(MissingValue, "field %s is required, but is missing or null; send it, or remove required from column %s", name, f.column.Name)
+			return dst, c.missing(f, " is required, but is missing or null", "remove required from column "+f.column.Name)
 		}
-	}
-	return dst, nil
-}
-
-// appendField appends nothing for NULL.
-func (e *Encoder) appendField(dst []byte, f *field) ([]byte, error) {
-	if len(f.source) == 0 {
-		return e.appendStruct(dst, f)
-	}
-	var at int32
-	if f.scope != nil {
-		at = e.find(f.source) // what its fields do not take is left over
-	} else {
-		at = e.take(f.source)
-	}
-	switch {
-	case at == 0:
-		return dst, nil
-	case f.column.Repeated:
-		return e.appendList(dst, f, at)
-	default:
-		return e.appendValue(dst, f, at)
-	}
-}
-
-func (e *Encoder) appendList(dst []byte, f *field, list int32) (_ []byte, err error) {
-	if e.tape.items[list].kind != value.KindArray {
-		return dst, e.wrongKind(f, list, "a list")
-	}
-	e.tape.enter(list)
-	for i := list + 1; i < e.tape.items[list].end; i = e.tape.items[i].end {
-		before := len(dst)
-		if !e.isNull(&e.tape.items[i]) {
-			if dst, err = e.appendValue(dst, f, i); err != nil {
-				return dst, err
-			}
-		}
-		if len(dst) == before {
-			return dst, flawf(BadValue, "field %s: the list holds a null, which an ARRAY cannot; leave it out, or make column %s JSON", f.source.String(), f.column.Name)
-		}
-		if len(dst) > 2*MaxEventBytes+e.eventStart {
+		if c.event.encoded+len(dst) > MaxEventBytes {
 			return dst, errTooLarge
 		}
 	}
 	return dst, nil
 }
 
-// wrongKind complains of a value that should be a list or an object. An empty string is NULL, as in a CSV cell.
-func (e *Encoder) wrongKind(f *field, at int32, want string) error {
-	if it := &e.tape.items[at]; it.kind == value.KindString && len(it.text) == 0 {
-		it.use = taken
-		return nil
+// missing complains of a value that must be there. It points out a field that has nearly the name.
+func (c *fieldEncoder) missing(f *field, problem, fix string) error {
+	if len(f.source) == 0 {
+		return eventErrorf(MissingValue, "field %s%s; send it, or %s", f.column.Name, problem, fix)
 	}
-	return flawf(BadValue, "field %s: column %s is %s, so it needs %s; send one, or change the column", f.source.String(), f.column.Name, f.column.TypeName(), want)
+	if key := c.event.lookalike(f.source[0].node); key != "" {
+		return eventErrorf(MissingValue, "field %s%s; the event has %s instead, so name that in the config, under also if both occur", f.source.String(), problem, strconv.Quote(key))
+	}
+	return eventErrorf(MissingValue, "field %s%s; send it, or %s", f.source.String(), problem, fix)
 }
 
-func (e *Encoder) appendValue(dst []byte, f *field, at int32) ([]byte, error) {
-	if f.scope != nil {
-		if e.tape.items[at].kind != value.KindObject {
-			return dst, e.wrongKind(f, at, "an object")
+// appendField appends nothing for NULL.
+func (c *fieldEncoder) appendField(dst []byte, f *field) ([]byte, error) {
+	switch {
+	case len(f.source) > 0:
+	case f.expression != nil:
+		return f.expression.appendColumn(dst, f)
+	default:
+		return c.appendStruct(dst, f)
+	}
+	at := c.event.find(f.source)
+	if at == 0 {
+		return dst, nil
+	}
+	if f.scope == nil && !c.peeking { // of an object, what its fields do not take is left over
+		c.event.take(f.source, at)
+	}
+	if f.column.Repeated {
+		return c.appendList(dst, f, at)
+	}
+	return c.appendValue(dst, f, at)
+}
+
+func (c *fieldEncoder) appendList(dst []byte, f *field, list int32) (_ []byte, err error) {
+	e := c.event
+	if e.kind(list) != value.KindArray {
+		return dst, c.wrongKind(f, list, "a list")
+	}
+	c.enter(list)
+	for i := list + 1; i < e.tape.Items[list].End; i = e.tape.Items[i].End {
+		before := len(dst)
+		if !e.isNull(i) {
+			if dst, err = c.appendValue(dst, f, i); err != nil {
+				return dst, err
+			}
 		}
-		e.tape.enter(at)
-		if err := e.tape.bind(f.scope, at); err != nil {
+		if len(dst) == before {
+			return dst, eventErrorf(BadValue, "field %s: the list holds a null, which an ARRAY cannot; leave it out, or make column %s JSON", f.source.String(), f.column.Name)
+		}
+		if e.encoded+len(dst) > MaxEventBytes {
+			return dst, errTooLarge
+		}
+	}
+	return dst, nil
+}
+
+func (c *fieldEncoder) enter(i int32) {
+	if !c.peeking {
+		c.event.mark(i, entered)
+	}
+}
+
+// wrongKind complains of a value that should be a list or an object. An empty string is NULL, as in a CSV cell.
+func (c *fieldEncoder) wrongKind(f *field, at int32, want string) error {
+	if it := &c.event.tape.Items[at]; it.Kind == value.KindString && it.Blank() {
+		it.Mark |= taken
+		return nil
+	}
+	return eventErrorf(BadValue, "field %s: column %s is %s, so it needs %s; send one, or change the column", f.source.String(), f.column.Name, f.column.TypeName(), want)
+}
+
+func (c *fieldEncoder) appendValue(dst []byte, f *field, at int32) ([]byte, error) {
+	if f.scope != nil {
+		if c.event.kind(at) != value.KindObject {
+			return dst, c.wrongKind(f, at, "an object")
+		}
+		c.enter(at)
+		*f.scope.count++
+		if err := c.event.bind(f.scope.node, at); err != nil {
 			return dst, err
 		}
-		return e.appendStruct(dst, f)
+		return c.appendStruct(dst, f)
 	}
 	out, start := f.column.begin(dst)
-	out, err := e.parse(out, f, at)
+	out, err := c.appendWire(out, f, at)
 	switch {
 	case err == nil:
 		return f.column.end(out, start), nil
@@ -146,29 +204,30 @@ func (e *Encoder) appendValue(dst []byte, f *field, at int32) ([]byte, error) {
 }
 
 // appendStruct leaves out a STRUCT whose fields are all NULL, unless it has a place in a list to keep.
-func (e *Encoder) appendStruct(dst []byte, f *field) ([]byte, error) {
+func (c *fieldEncoder) appendStruct(dst []byte, f *field) ([]byte, error) {
 	out, start := f.column.begin(dst)
-	out, err := e.appendFields(out, f.fields)
+	out, err := c.appendFields(out, f.fields)
 	if err != nil || len(out) == start && !f.column.Repeated {
 		return dst, err
 	}
 	return f.column.end(out, start), nil
 }
 
-// parse appends the wire value of the item at index at.
-func (e *Encoder) parse(dst []byte, f *field, at int32) ([]byte, error) {
-	it := &e.tape.items[at]
-	token := value.Token{Kind: it.kind, Text: it.text}
-	if !isScalar(it.kind) {
-		e.json, e.path = jx.Writer{Buf: e.json.Buf[:0]}, append(e.path[:0], f.source.String()...)
-		if err := e.writeJSON(&e.json, at, false); err != nil {
+// appendWire appends an item as f's type. The error is value.ErrNull for a blank.
+func (c *fieldEncoder) appendWire(dst []byte, f *field, at int32) (_ []byte, err error) {
+	switch e := c.event; {
+	case f.column.Type == value.JSON:
+		return c.json.appendValue(dst, at, ignored)
+	case e.isScalar(at):
+		dst, err = e.tape.AppendWire(dst, at, f.parser)
+	default:
+		if c.text, err = c.json.appendValue(reuse(c.text), at, ignored); err != nil {
 			return dst, err
 		}
-		token.Text = e.json.Buf
+		dst, err = f.parser.Append(dst, value.Token{Kind: e.kind(at), Text: c.text})
 	}
-	dst, err := f.parser.Append(dst, token)
 	if err != nil && !errors.Is(err, value.ErrNull) {
-		return dst, flawf(BadValue, "field %s (%s): "+err.Error(), f.source.String(), f.column.Type.String())
+		return dst, eventErrorf(BadValue, "field %s (%s): "+err.Error(), f.source.String(), f.column.Type.String())
 	}
 	return dst, err
 }

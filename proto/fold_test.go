@@ -19,12 +19,12 @@ rollups: {events: {count: e}}`)
 {"k":"four","at":1780272000,"owner":"abc","n":1,"on":true,"tags":["a","bc"],"x":1}
 {"k":"four","at":1780272001,"owner":"abcde","z":1}`)
 	const (
-		key, day, stamp, rollup, ownID, ownTime = 2 + 4, 8, 8, 8, 8, 8
-		firstOwner, secondOwner                 = 2 + 3, 2 + 5
-		first, second                           = 16 + 1 + (2 + 1) + (2 + 2) + 8, len(`{"z":1}`)
+		key, day, stamp, rollup, ownID, ownTime, written = 2 + 4, 8, 8, 8, 8, 8, 8
+		firstOwner, secondOwner                          = 2 + 3, 2 + 5
+		first, second                                    = 16 + 1 + (2 + 1) + (2 + 2) + 8, len(`{"z":1}`)
 	)
 	want := Size{
-		Nested: int64(key + day + secondOwner + stamp + rollup + first + second + 2*(ownID+ownTime)),
+		Nested: int64(key + day + written + secondOwner + stamp + rollup + first + second + 2*(ownID+ownTime)),
 		Flat:   int64(2*(key+ownTime) + firstOwner + secondOwner + first + second),
 	}
 	if _, got := foldEvents(t, l, out.Events...); got != want {
@@ -46,7 +46,7 @@ func TestOnlyTheWholeSumCanOverflow(t *testing.T) {
 	if row, _ := foldEvents(t, l, events...); !strings.Contains(decoderOf(t, l.Row).json(t, row), `"total":9223372036854775806`) {
 		t.Errorf("got %s", decoderOf(t, l.Row).json(t, row))
 	}
-	_, _, err := l.NewFolder().Fold(nil, events[0].Key, [][]byte{events[0].Body, events[1].Body})
+	_, _, err := l.NewFolder().Fold(nil, events[0].Key, [][]byte{events[0].Body, events[1].Body}, 0)
 	if err == nil || !strings.Contains(err.Error(), "rollup total") || !strings.Contains(err.Error(), "give e.n a wider type") {
 		t.Errorf("got %v, want the rollup and the fix", err)
 	}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"nestd/proto/decode"
 )
 
 const fuzzPipeline = `
@@ -27,17 +29,19 @@ arrays:
       x: {type: FLOAT64, from: o.x}
       stops: {from: stops, repeated: true, fields: {name: STRING}}`
 
+var byteOrderMark = []byte("\uFEFF")
+
 var fuzzKeys = []string{"k", "last", "s", "n", "j", "tags", "o", "stops"}
 
-// FuzzEncoder checks the encoder against encoding/json, reading its rows with the protobuf library.
-func FuzzEncoder(f *testing.F) {
+// FuzzMapper checks the mapper against encoding/json, reading its rows with the protobuf library.
+func FuzzMapper(f *testing.F) {
 	for _, seed := range []string{
 		`{"k":"a","last":"b","s":"\ud83d\ude95\ud800","n":-5,"j":{"b":[1e3,null],"a":"\/"},"tags":["x",""],"o":{"x":1.5,"y":{}},"stops":[{"name":"n","z":0},{}]}`,
 		`{"\u0073":"escaped key","e\u0078tra":{"\n":[[]]},"S":1,"null":null}`,
 		`[{"n":"12"},3,{"n":1,"n":2}] {"s":"x"}`,
 		"\ufeff{\"s\":\"a\"}\n{\"s\":\r\n[{}]",
 		`{"s":"` + strings.Repeat("long", 50) + `","stops":[{"name":"` + strings.Repeat("long", 50) + `"}],"left":true}`,
-		`{"n":01}`, `{"s":"\x"}`, "{\"s\":\"\t\"}", "{\"s\":\"\xff\"}", `{"a":1,}`, `{"a":-}`, `{"a":1.e1}`, `{"a":tru}`, nested(MaxDepth + 1),
+		`{"n":01}`, `{"s":"\x"}`, "{\"s\":\"\t\"}", "{\"s\":\"\xff\"}", `{"a":1,}`, `{"a":-}`, `{"a":1.e1}`, `{"a":tru}`, nested(decode.MaxDepth + 1),
 	} {
 		f.Add([]byte(seed))
 	}

@@ -21,10 +21,18 @@ import (
 
 var testNow = time.Date(2026, time.June, 15, 12, 0, 0, 0, time.UTC)
 
+// testEnv has the variables KEY1, KEY2 and so on.
+func testEnv(name string) (string, bool) {
+	if !strings.HasPrefix(name, "KEY") {
+		return "", false
+	}
+	return "secret " + name, true
+}
+
 func parsePipeline(t testing.TB, body string) *spec.Pipeline {
 	t.Helper()
 	head := "project: test-project\nstate: /state\npipelines:\n  p:\n    subscription: events\n    table: d.t\n    "
-	parsed, err := config.Parse("test.yaml", []byte(head+strings.ReplaceAll(strings.TrimSpace(body), "\n", "\n    ")), nil)
+	parsed, err := config.Parse("test.yaml", []byte(head+strings.ReplaceAll(strings.TrimSpace(body), "\n", "\n    ")), testEnv)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,7 +61,7 @@ func newLayout(t testing.TB, body string) *Layout { return nextLayout(t, nil, bo
 func encodeMessage(l *Layout, m Message) *Batch {
 	var out Batch
 	out.Reset(testNow, l.Streamable(testNow))
-	l.NewEncoder().Encode(&m, &out)
+	l.NewMapper().Map(&m, &out)
 	return &out
 }
 
@@ -77,23 +85,23 @@ func foldEvents(t testing.TB, l *Layout, events ...Event) ([]byte, Size) {
 	for _, e := range events {
 		bodies = append(bodies, e.Body)
 	}
-	row, size, err := l.NewFolder().Fold(nil, events[0].Key, bodies)
+	row, size, err := l.NewFolder().Fold(nil, events[0].Key, bodies, testNow.UnixMicro())
 	if err != nil {
 		t.Fatal(err)
 	}
 	return row, size
 }
 
-// decoder reads rows as BigQuery does: with the protobuf library, and the descriptor that is sent.
-type decoder struct {
+// rowReader reads rows as BigQuery does: with the protobuf library, and the descriptor that is sent.
+type rowReader struct {
 	shape      *Column
 	descriptor protoreflect.MessageDescriptor
 }
 
 // decoders are kept, since making one costs more than all else that the fuzzer does. No test here is parallel.
-var decoders = map[*Column]decoder{}
+var decoders = map[*Column]rowReader{}
 
-func decoderOf(t testing.TB, shape *Column) decoder {
+func decoderOf(t testing.TB, shape *Column) rowReader {
 	t.Helper()
 	if d, ok := decoders[shape]; ok {
 		return d
@@ -102,11 +110,11 @@ func decoderOf(t testing.TB, shape *Column) decoder {
 	if err != nil {
 		t.Fatal(err)
 	}
-	decoders[shape] = decoder{shape, file.Messages().Get(0)}
+	decoders[shape] = rowReader{shape, file.Messages().Get(0)}
 	return decoders[shape]
 }
 
-func (d decoder) message(t testing.TB, row []byte) protoreflect.Message {
+func (d rowReader) message(t testing.TB, row []byte) protoreflect.Message {
 	t.Helper()
 	m := dynamicpb.NewMessage(d.descriptor)
 	if err := proto.Unmarshal(row, m); err != nil {
@@ -119,8 +127,8 @@ func (d decoder) message(t testing.TB, row []byte) protoreflect.Message {
 	return m
 }
 
-// json spells a row with its columns in order, leaving out NULLs and the id hash.
-func (d decoder) json(t testing.TB, row []byte) string {
+// json spells a row with its columns in order, leaving out NULLs, the id hash and when it was written.
+func (d rowReader) json(t testing.TB, row []byte) string {
 	return spellStruct(d.shape, d.message(t, row))
 }
 
@@ -128,7 +136,7 @@ func spellStruct(c *Column, m protoreflect.Message) string {
 	var members []string
 	for i, f := range c.Fields {
 		field := m.Descriptor().Fields().Get(i)
-		if !m.Has(field) || f.Name == IDColumn {
+		if !m.Has(field) || f.Name == IDColumn || f.Name == WrittenColumn {
 			continue
 		}
 		name := string(field.Name())
@@ -160,6 +168,8 @@ func spellValue(c *Column, v protoreflect.Value) string {
 		return quote(time.UnixMicro(v.Int()).UTC().Format("2006-01-02 15:04:05.999999"))
 	case c.Type == value.Date:
 		return quote(time.Unix(v.Int()*secondsPerDay, 0).UTC().Format(time.DateOnly))
+	case c.Type == value.Numeric:
+		return string(value.NewParser(value.Spec{Type: c.Type}).AppendJSON(nil, v.Bytes()))
 	case c.Type.Proto() == descriptorpb.FieldDescriptorProto_TYPE_BYTES:
 		return fmt.Sprintf(`"%x"`, v.Bytes())
 	default:
@@ -199,12 +209,12 @@ func checkReason(t testing.TB, l DeadLetter) {
 	t.Helper()
 	hasFix := strings.Contains(l.Reason, "; ") || l.Cause == BadValue && strings.Count(l.Reason, ": ") > 1
 	ofWholeEvent := l.Cause == BadJSON || l.Cause == OverLimit || l.Cause == NoArray
-	if !hasFix || !ofWholeEvent && !strings.HasPrefix(l.Reason, "field ") {
+	if !hasFix || !ofWholeEvent && !strings.HasPrefix(l.Reason, "the expression of ") && !strings.HasPrefix(l.Reason, "field ") {
 		t.Errorf("the reason of a %s letter lacks its field or its fix: %s", l.Cause, l.Reason)
 	}
 }
 
-// checkRebuilt buries an event, and wants the letter to give the same row when it is sent again.
+// checkRebuilt makes a dead letter of an event, and wants the letter to give the same row when it is sent again.
 func checkRebuilt(t testing.TB, l *Layout, e Event) {
 	t.Helper()
 	m := readLetter(t, l.NewFolder().Letters(testNow, e.Key, e.Body, Rejected, "no")[0])

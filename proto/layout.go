@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"nestd/proto/decode"
+	"nestd/proto/decode/schema"
 	"nestd/proto/spec"
 	"nestd/proto/value"
 )
@@ -42,8 +44,11 @@ type Layout struct {
 	ID    []spec.Field
 	Order []spec.Field
 
-	version int
-	mapping uint64
+	version  int
+	mapping  uint64
+	mappings []Mapping           // of the last versions, this one included
+	programs map[*string]program // by the address of their source
+	schema   decode.Schema       // compiled from the pipeline's, or nil
 }
 
 // NewLayout lays out a pipeline's table, keeping the field numbers of before. It fails with a *RetypeError
@@ -66,8 +71,18 @@ func NewLayout(p *spec.Pipeline, before Numbering) (*Layout, error) {
 		level.addOwnColumns(l)
 	}
 	l.Written = l.Row.add(&Column{Name: WrittenColumn, Type: value.Timestamp})
-	if err := l.Row.number(nil, before.Columns, l.version); err != nil {
+	if err := l.Row.number(before.Columns, l.version); err != nil {
 		return nil, err
+	}
+	l.mappings = l.withMapping(before.Mappings)
+	if err := l.compile(); err != nil {
+		return nil, err
+	}
+	l.findCompared()
+	if p.Schema != nil {
+		if l.schema, err = schema.Compile(p.Schema); err != nil {
+			return nil, err
+		}
 	}
 	return l, nil
 }

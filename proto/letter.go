@@ -2,12 +2,12 @@ package proto
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/dgryski/go-farm"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"nestd/proto/value"
@@ -19,6 +19,7 @@ type Cause string
 // The values of the dead-letter table's cause column.
 const (
 	BadJSON      Cause = "bad_json"
+	BadMessage   Cause = "bad_message"
 	BadValue     Cause = "bad_value"
 	MissingValue Cause = "missing_value"
 	RepeatedKey  Cause = "repeated_key"
@@ -30,18 +31,18 @@ const (
 )
 
 // Causes lists every Cause.
-var Causes = []Cause{BadJSON, BadValue, MissingValue, RepeatedKey, BadDay, NoArray, OverLimit, ReusedID, Rejected}
+var Causes = []Cause{BadJSON, BadMessage, BadValue, MissingValue, RepeatedKey, BadDay, NoArray, OverLimit, ReusedID, Rejected}
 
-// flaw is why an event is a dead letter. Its reason names the field and the fix, and quotes no value.
-type flaw struct {
+// eventError is why an event is a dead letter. Its reason names the field and the fix, and quotes no value.
+type eventError struct {
 	cause  Cause
 	reason string
 }
 
-func (f *flaw) Error() string { return f.reason }
+func (f *eventError) Error() string { return f.reason }
 
-// flawf fills the format's %s verbs with names.
-func flawf(cause Cause, format string, names ...string) error {
+// eventErrorf fills the format's %s verbs with names.
+func eventErrorf(cause Cause, format string, names ...string) error {
 	var reason strings.Builder
 	for _, name := range names {
 		const maxName = 200
@@ -50,7 +51,7 @@ func flawf(cause Cause, format string, names ...string) error {
 		reason.WriteString(name[:min(len(name), maxName)])
 		format = after
 	}
-	return &flaw{cause, reason.String() + format}
+	return &eventError{cause, reason.String() + format}
 }
 
 // DeadLetter is a dead letter, ready for its table.
@@ -78,21 +79,15 @@ var (
 	deadAttributes  = DeadRow.add(&Column{Name: "attributes", Type: value.JSON, Number: 8})
 )
 
-// reject makes a dead letter of an event, if err says that it is one.
-func (b *Batch) reject(m *Message, data []byte, position int, err error) {
-	if f, ok := errors.AsType[*flaw](err); ok {
-		b.bytes, b.Letters = appendLetters(b.bytes, b.Letters, b.now, m, data, position, f)
-	}
-}
-
-// Reject makes a dead letter of a whole message that its reader found broken.
-func (b *Batch) Reject(m *Message, cause Cause, reason string) {
-	b.reject(m, m.Data, m.Position, &flaw{cause, reason})
+// neighbourhood is shared by a thousand message ids that count up. Only speed depends on their doing so.
+func neighbourhood(messageID []byte) uint64 {
+	return farm.Fingerprint64(messageID[:max(len(messageID)-3, 0)])
 }
 
 // appendLetters gives one letter, or several if data is more than Pub/Sub would carry and one append can.
-func appendLetters(dst []byte, letters []DeadLetter, now time.Time, m *Message, data []byte, position int, f *flaw) ([]byte, []DeadLetter) {
+func appendLetters(dst []byte, letters []DeadLetter, now time.Time, m *Message, cause Cause, reason string) ([]byte, []DeadLetter) {
 	const maxData, maxReason = 10_200_000, 2000
+	data, position := m.Data, m.Position
 	var attributes []byte
 	if len(m.Attributes) > 0 {
 		attributes, _ = json.Marshal(m.Attributes) // strings cannot fail
@@ -102,13 +97,13 @@ func appendLetters(dst []byte, letters []DeadLetter, now time.Time, m *Message, 
 		pieces = slices.Collect(slices.Chunk(data, room))
 	}
 	for i, piece := range pieces {
-		reason := strings.ToValidUTF8(f.reason[:min(len(f.reason), maxReason)], "\uFFFD")
+		reason := strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "\uFFFD")
 		if len(pieces) > 1 {
 			reason += fmt.Sprintf(" (data: piece %d of %d)", i+1, len(pieces))
 		}
 		start := len(dst)
 		dst = DeadTime.appendInt(dst, now.UnixMicro())
-		dst = protowire.AppendString(deadCause.appendTag(dst), string(f.cause))
+		dst = protowire.AppendString(deadCause.appendTag(dst), string(cause))
 		dst = protowire.AppendString(deadReason.appendTag(dst), reason)
 		dst = deadData.appendWire(dst, piece)
 		dst = deadMessageID.appendWire(dst, m.ID)
@@ -119,7 +114,7 @@ func appendLetters(dst []byte, letters []DeadLetter, now time.Time, m *Message, 
 		if attributes != nil {
 			dst = deadAttributes.appendWire(dst, attributes)
 		}
-		letters = append(letters, DeadLetter{originHash(m.ID, position) + uint64(i), neighbourhood(m.ID), f.cause, reason, dst[start:]})
+		letters = append(letters, DeadLetter{originHash(m.ID, position) + uint64(i), neighbourhood(m.ID), cause, reason, dst[start:]})
 	}
 	return dst, letters
 }

@@ -111,7 +111,8 @@ func (v *Level) addRollup(from spec.Rollup) {
 	parent := v.Column
 	for _, name := range from.Of {
 		parent = parent.Child(name)
-		if r.Of = append(r.Of, parent); parent.Repeated && parent.Field == nil {
+		r.Of = append(r.Of, parent)
+		if parent.isArray() {
 			arrays = append(arrays, parent)
 		}
 	}

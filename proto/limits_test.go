@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"nestd/proto/decode"
 )
 
 const plainPipeline = `
@@ -26,13 +28,13 @@ func TestLimits(t *testing.T) {
 	l := newLayout(t, plainPipeline)
 	text := func(n int) string { return `{"text":"` + strings.Repeat("x", n) + `"}` }
 	for _, c := range []struct{ name, within, past, reason string }{
-		{"depth", nested(MaxDepth), nested(MaxDepth + 1), "100 levels"},
+		{"depth", nested(decode.MaxDepth), nested(decode.MaxDepth + 1), "100 levels"},
 		{"depth past the JSON library's own limit", "{}", nested(1_000_000), "100 levels"},
-		{"values", `{"a":` + list("0", MaxValues-1) + "}", `{"a":` + list("0", MaxValues) + "}", "1000000 fields"},
+		{"values", `{"a":` + list("0", decode.MaxValues-1) + "}", `{"a":` + list("0", decode.MaxValues) + "}", "1000000 fields"},
 		{"size", text(MaxEventBytes - 100), text(MaxEventBytes), "9000000 bytes"},
 		{"size that encoding multiplies", "{}", `{"numbers":` + list("1e38", 300_000) + "}", "9000000 bytes"},
-		{"events in a message", list("{}", MaxMessageEvents), list("{}", MaxMessageEvents+1), "500000 events"},
-		{"lines in a message", "{}", "{}\n" + strings.Repeat("?\n", MaxMessageEvents), "500000 events"},
+		{"events in a message", list("{}", decode.MaxMessageEvents), list("{}", decode.MaxMessageEvents+1), "500000 events"},
+		{"lines in a message", "{}", "{}\n" + strings.Repeat("?\n", decode.MaxMessageEvents), "500000 events"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if out := encodeText(l, c.within); len(out.Letters) > 0 {
@@ -55,7 +57,7 @@ func TestLimits(t *testing.T) {
 
 func TestEventPastLimitSparesItsNeighbours(t *testing.T) {
 	l := newLayout(t, plainPipeline)
-	for _, message := range []string{"[{}," + nested(MaxDepth+1) + ",{}]", "{}\n" + nested(100_000) + "\n{}", "[{},{\"text\":\"\xff\"},{}]"} {
+	for _, message := range []string{"[{}," + nested(decode.MaxDepth+1) + ",{}]", "{}\n" + nested(100_000) + "\n{}", "[{},{\"text\":\"\xff\"},{}]"} {
 		if out := encodeText(l, message); len(out.Events) != 2 || len(out.Letters) != 1 {
 			t.Errorf("%.30q gives %d events and %d letters", message, len(out.Events), len(out.Letters))
 		}
@@ -132,10 +134,10 @@ func TestLettersDoNotMultiplyAttributes(t *testing.T) {
 }
 
 func TestUnmappedFieldsAreTalliedWithinBounds(t *testing.T) {
-	encoder, out := newLayout(t, plainPipeline).NewEncoder(), &Batch{}
+	encoder, out := newLayout(t, plainPipeline).NewMapper(), &Batch{}
 	out.Reset(testNow, AllDays)
 	for i := range 1000 {
-		encoder.Encode(&Message{Data: fmt.Appendf(nil, `{"always":1,"never":null,"once%d":1}`, i), PublishTime: testNow}, out)
+		encoder.Map(&Message{Data: fmt.Appendf(nil, `{"always":1,"never":null,"once%d":1}`, i), PublishTime: testNow}, out)
 	}
 	if counts := encoder.Unmapped.Counts(); len(counts) != 101 || counts["always"] != 1000 || counts["never"] != 0 || counts[OtherPaths] != 901 {
 		t.Errorf("%d paths; always %d, others %d", len(counts), counts["always"], counts[OtherPaths])

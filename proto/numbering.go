@@ -3,7 +3,6 @@ package proto
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -18,19 +17,26 @@ type Numbering struct {
 	Version int       `json:"version"` // rises whenever events would encode differently
 	Mapping uint64    `json:"mapping"` // a hash of the config that decides how they encode
 	Columns []*Column `json:"columns"`
+	// Mappings are those of the last versions, for the events and fingerprints that they left behind.
+	Mappings []Mapping `json:"mappings,omitempty"`
 }
 
 // Numbering is what a later NewLayout needs to read the events that this layout encodes.
 func (l *Layout) Numbering() Numbering {
-	return Numbering{Version: l.version, Mapping: l.mapping, Columns: l.Row.Fields}
+	return Numbering{Version: l.version, Mapping: l.mapping, Columns: l.Row.Fields, Mappings: l.mappings}
 }
 
-// mappingHash sums up the settings that decide how an event is encoded. A setting that is not used adds nothing to it.
-func mappingHash(p *spec.Pipeline) uint64 {
-	mapping, _ := json.Marshal(spec.Pipeline{ // plain data cannot fail
+// mappingOf gives the settings that decide how an event is encoded.
+func mappingOf(p *spec.Pipeline) *spec.Pipeline {
+	return &spec.Pipeline{
 		ID: p.ID, Time: p.Time, Key: p.Key, Latest: p.Latest, Arrays: p.Arrays, Ignore: p.Ignore, Nulls: p.Nulls,
 		TimeOfDay: p.TimeOfDay, Order: p.Order, Hash: p.Hash,
-	})
+	}
+}
+
+// mappingHash is a stored format. A setting that is not used must add nothing to it.
+func mappingHash(p *spec.Pipeline) uint64 {
+	mapping, _ := json.Marshal(mappingOf(p)) // plain data cannot fail
 	return xxh3.Hash(mapping)
 }
 
@@ -58,8 +64,15 @@ func (e *RetypeError) Error() string {
 	return fmt.Sprintf("column %s was %s and cannot become %s; keep its type, or add a column under a new name", e.Column, e.From, e.To)
 }
 
+func (c *Column) pathOf(child *Column) string {
+	if c.path == "" {
+		return child.Name
+	}
+	return c.path + "." + child.Name
+}
+
 // number gives c's fields the numbers that they had in before, and new ones to the others.
-func (c *Column) number(path ColumnPath, before []*Column, version int) error {
+func (c *Column) number(before []*Column, version int) error {
 	current := make(map[string]*Column, len(c.Fields))
 	for _, f := range c.Fields {
 		current[strings.ToLower(f.Name)] = f
@@ -72,7 +85,7 @@ func (c *Column) number(path ColumnPath, before []*Column, version int) error {
 			f = c.add(&Column{Name: old.Name, Type: old.Type, Repeated: old.Repeated, Retired: true})
 		}
 		if f.TypeName() != old.TypeName() {
-			return &RetypeError{path.then(f).String(), old.TypeName(), f.TypeName()}
+			return &RetypeError{c.pathOf(f), old.TypeName(), f.TypeName()}
 		}
 		f.Number, f.Since, earlier[f] = old.Number, old.Since, old.Fields
 		highest = max(highest, old.Number)
@@ -83,16 +96,12 @@ func (c *Column) number(path ColumnPath, before []*Column, version int) error {
 			f.Number, f.Since = highest, version
 		}
 	}
-	if c.plainSince = c.Since; c.IsOwn() || c.Field != nil && len(c.Field.From) > 0 && fromMessage(c.Field) {
-		c.plainSince = math.MaxInt
-	}
 	c.byNumber = make([]*Column, highest+1)
 	for _, f := range c.Fields {
-		c.byNumber[f.Number] = f
-		if err := f.number(path.then(f), earlier[f], version); err != nil {
+		c.byNumber[f.Number], f.path = f, c.pathOf(f)
+		if err := f.number(earlier[f], version); err != nil {
 			return err
 		}
-		c.plainSince = max(c.plainSince, f.plainSince)
 	}
 	return nil
 }

@@ -4,125 +4,211 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/go-faster/jx"
-
-	"nestd/proto/value"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// appendPayload appends the event's `latest` values and its element of each array that it joins.
-func (e *Encoder) appendPayload(dst []byte, micros int64, id uint64) ([]byte, error) {
-	start := len(dst)
-	dst, err := e.appendFields(dst, e.latest)
-	if err != nil {
-		return dst, err
-	}
-	setsLatest := len(dst) > start
+// levelEncoder encodes what the event at hand gives to the row, or to its element of a group.
+// It works in two steps, because the leftovers are known only once every column has taken its field.
+type levelEncoder struct {
+	column       *Column
+	fields       *fieldEncoder
+	keyFields    []*field
+	latestFields []*field
+	clearable    []clearable
+	choice       *choice           // of a group
+	choices      []*choice         // of what it contains
+	arrays       []*elementEncoder // by field number
+	firstArrays  []*elementEncoder // of each array set, in the config's order
+	groups       []*levelEncoder
+	extras       *elementEncoder
 
-	var first *array // the first array joined takes the leftovers
-	for _, g := range e.groups {
-		if g.joined = e.matches(g.when); g.joined {
-			first = cmp.Or(first, g.first)
-		}
-	}
-	var firstStart, firstEnd int
-	for _, a := range e.arrays {
-		if !a.group.joined {
-			continue
-		}
-		before := len(dst)
-		if dst, err = e.appendElement(dst, a, micros, id); err != nil {
-			return dst, err
-		}
-		if a == first {
-			firstStart, firstEnd = before, len(dst)
-		}
-	}
-
-	extra, err := e.leftovers()
-	switch {
-	case err != nil:
-		return dst, err
-	case first == nil && !setsLatest:
-		return dst, flawf(NoArray, "it matches no array's when and sets no latest column; add an array for it, or skip it")
-	case first == nil && extra != nil:
-		return dst, flawf(NoArray, "it matches no array's when, so field %s has nowhere to go; add an array or a column for it, or ignore it", e.firstLeftover())
-	case extra != nil:
-		_, element, _ := e.layout.Row.next(dst[firstStart:firstEnd])
-		grown, contentStart := first.column.begin(e.scratch[:0])
-		e.scratch = first.column.end(first.extra.appendWire(append(grown, element...), extra), contentStart)
-		dst = slices.Replace(dst, firstStart, firstEnd, e.scratch...)
-	}
-	return dst, nil
+	key, latest []byte // encoded
 }
 
-func (e *Encoder) appendElement(dst []byte, a *array, micros int64, id uint64) ([]byte, error) {
-	dst, start := a.column.begin(dst)
-	dst, err := e.appendFields(dst, a.fields)
-	if err != nil {
-		return dst, err
+// clearable is a leaf of `latest` that an explicit null clears.
+type clearable struct {
+	source source // from the event
+	stamp  *Column
+}
+
+// elementEncoder encodes the event at hand as an element of an array.
+type elementEncoder struct {
+	column *Column
+	choice *choice
+	fields []*field
+	// The columns that nestd adds, where this array has them.
+	id, time, extra *Column
+	order           []*Column
+
+	encoded []byte
+}
+
+func newLevelEncoder(level *Level, fields *fieldEncoder) *levelEncoder {
+	v := &levelEncoder{
+		column: level.Column, fields: fields, choice: &choice{when: newMatcher(level.When, fields)},
+		keyFields: fields.prepare(fields.root, level.Key), latestFields: fields.prepare(fields.root, level.Latest),
 	}
+	for _, stamp := range level.Stamps {
+		if stamp.Value.Leaf().Field.Clearable {
+			from, _ := Source(stamp.Value)
+			v.clearable = append(v.clearable, clearable{newSource(fields.root.node, true, from.From...), stamp.Time})
+		}
+	}
+	for _, set := range level.ArraySets {
+		arrays := newElementEncoders(set, fields)
+		v.arrays, v.firstArrays, v.choices = append(v.arrays, arrays...), append(v.firstArrays, arrays[0]), append(v.choices, arrays[0].choice)
+	}
+	slices.SortFunc(v.arrays, func(a, b *elementEncoder) int { return cmp.Compare(a.column.Number, b.column.Number) })
+	for _, group := range level.Groups {
+		inner := newLevelEncoder(group, fields)
+		v.groups, v.choices = append(v.groups, inner), append(v.choices, inner.choice)
+	}
+	if level.Extras != nil {
+		v.extras = newElementEncoders(level.Extras, fields)[0]
+	}
+	return v
+}
+
+func newElementEncoders(set *ArraySet, fields *fieldEncoder) (arrays []*elementEncoder) {
+	shared := &choice{when: newMatcher(set.When, fields)}
+	for _, column := range set.Arrays {
+		arrays = append(arrays, &elementEncoder{column: column, choice: shared, fields: fields.prepare(fields.root, column.Fields)})
+	}
+	own := func(path ColumnPath) *Column {
+		if path.Leaf().IsOwn() {
+			return path.Leaf()
+		}
+		return nil
+	}
+	first := arrays[0]
+	first.time, first.extra = own(set.Time), first.column.Child(ExtraColumn)
+	if set.ID == nil {
+		first.id = first.column.Child(IDColumn)
+	}
+	for _, part := range set.Order {
+		first.order = append(first.order, own(part))
+	}
+	return arrays
+}
+
+// encode is the first step. It reports whether the event stores anything at this level or below.
+func (v *levelEncoder) encode() (stored bool, err error) {
+	if v.key, err = v.fields.encodeAll(v.key, v.keyFields); err != nil {
+		return false, err
+	}
+	if v.latest, err = v.fields.encodeAll(v.latest, v.latestFields); err != nil {
+		return false, err
+	}
+	for _, leaf := range v.clearable {
+		if v.fields.event.clears(leaf.source) {
+			v.latest = leaf.stamp.appendInt(v.latest, 0)
+		}
+	}
+	if err := choose(v.choices); err != nil {
+		return false, err
+	}
+	stored = len(v.latest) > 0
+	for _, a := range v.arrays {
+		if !a.choice.joined {
+			continue
+		}
+		if a.encoded, err = v.fields.encodeAll(a.encoded, a.fields); err != nil {
+			return false, err
+		}
+		stored = true
+	}
+	for _, group := range v.groups {
+		if !group.choice.joined {
+			continue
+		}
+		inner, err := group.encode()
+		if err != nil {
+			return false, err
+		}
+		stored = stored || inner || len(group.choices) == 0 // without arrays, a group's key is worth storing alone
+	}
+	return stored, nil
+}
+
+// appendPayload is the second step, for the row. The leftovers, if not nil, go to the first array that the event
+// joins, or else to the ExtrasColumn of the innermost level that it reaches.
+func (v *levelEncoder) appendPayload(dst []byte, h *header, extra []byte) []byte {
+	var holder *elementEncoder
+	if extra != nil {
+		holder = cmp.Or(v.firstJoined(), v.innermost().extras)
+	}
+	return v.appendContents(dst, h, holder, extra)
+}
+
+func (v *levelEncoder) firstJoined() *elementEncoder {
+	for _, a := range v.firstArrays {
+		if a.choice.joined {
+			return a
+		}
+	}
+	for _, group := range v.groups {
+		if !group.choice.joined {
+			continue
+		}
+		if a := group.firstJoined(); a != nil {
+			return a
+		}
+	}
+	return nil
+}
+
+func (v *levelEncoder) innermost() *levelEncoder {
+	for _, group := range v.groups {
+		if group.choice.joined {
+			return group.innermost()
+		}
+	}
+	return v
+}
+
+func (v *levelEncoder) appendContents(dst []byte, h *header, holder *elementEncoder, extra []byte) []byte {
+	dst = append(dst, v.latest...)
+	for _, a := range v.arrays {
+		if a == holder {
+			dst = a.appendElement(dst, h, extra)
+		} else if a.choice.joined {
+			dst = a.appendElement(dst, h, nil)
+		}
+	}
+	for _, group := range v.groups {
+		if group.choice.joined {
+			out, start := group.column.begin(dst)
+			dst = group.column.end(group.appendContents(append(out, group.key...), h, holder, extra), start)
+		}
+	}
+	if holder != nil && holder == v.extras {
+		holder.encoded = reuse(holder.encoded)
+		dst = holder.appendElement(dst, h, extra)
+	}
+	return dst
+}
+
+func (a *elementEncoder) appendElement(dst []byte, h *header, extra []byte) []byte {
 	if a.id != nil {
-		dst = a.id.appendInt(dst, int64(id))
+		a.encoded = a.id.appendInt(a.encoded, int64(h.id))
 	}
 	if a.time != nil {
-		dst = a.time.appendInt(dst, micros)
+		a.encoded = a.time.appendInt(a.encoded, h.time)
 	}
-	return a.column.end(dst, start), nil
+	a.encoded = appendOrderColumns(a.encoded, a.order, h.order)
+	if extra != nil {
+		a.encoded = a.extra.appendWire(a.encoded, extra)
+	}
+	return protowire.AppendBytes(a.column.appendTag(dst), a.encoded)
 }
 
-// leftovers gives the JSON object of the fields that nothing took, or nil if there are none.
-func (e *Encoder) leftovers() ([]byte, error) {
-	if !e.hasLeftovers(0) {
-		return nil, nil
-	}
-	e.takeConditions()
-	if err := e.tape.ignore(e.ignored, 0); err != nil || !e.hasLeftovers(0) {
-		return nil, err
-	}
-	e.json, e.path = jx.Writer{Buf: e.json.Buf[:0]}, e.path[:0]
-	e.Unmapped.mu.Lock()
-	defer e.Unmapped.mu.Unlock()
-	err := e.writeJSON(&e.json, 0, true)
-	return e.json.Buf, err
-}
-
-// takeConditions counts the values that `when` reads as taken, except those that an array joined leaves in doubt.
-func (e *Encoder) takeConditions() {
-	for _, g := range e.groups {
-		for _, c := range g.when {
-			n := c.source[0].node
-			if n != nil && n.at != 0 && isScalar(e.tape.items[n.at].kind) && !e.inDoubt(n) {
-				e.tape.items[n.at].use = taken
-			}
+// appendChoices appends the choices of each level that the event reached.
+func (v *levelEncoder) appendChoices(choices []*choice) []*choice {
+	choices = append(choices, v.choices...)
+	for _, group := range v.groups {
+		if group.choice.joined {
+			choices = group.appendChoices(choices)
 		}
 	}
-}
-
-func (e *Encoder) inDoubt(n *node) (doubt bool) {
-	for _, g := range e.groups {
-		for _, c := range g.when {
-			if g.joined && c.source[0].node == n {
-				if c.pins() {
-					return false
-				}
-				doubt = true
-			}
-		}
-	}
-	return doubt
-}
-
-// firstLeftover gives the path of a field that nothing took.
-func (e *Encoder) firstLeftover() (path string) {
-	items := e.tape.items
-	for i := int32(1); ; {
-		if !e.hasLeftovers(i) {
-			i = items[i].end
-			continue
-		}
-		if path += string(items[i].key); items[i].use == untouched || items[i].kind == value.KindArray {
-			return path
-		}
-		path, i = path+".", i+1
-	}
+	return choices
 }

@@ -1,15 +1,49 @@
 package proto
 
-import "sync"
+import (
+	"bytes"
+	"sync"
+	"unicode/utf8"
+)
 
-// OtherPaths stands in a Tally for the paths that it has no room for.
-const OtherPaths = "(other)"
+const (
+	// OtherPaths stands in a Tally for the paths that it has no room for.
+	OtherPaths = "(other)"
+	// DataName stands in a path for a field's name that looks like a value.
+	DataName = "*"
 
-// Tally counts the fields that went to ExtraColumn, by path. It may be read while an Encoder adds to it.
+	pathEnd = 0xff // not UTF-8, so no path has it
+)
+
+// appendFieldName appends the name of an event's field for display. Some producers use values as names, and those must
+// not be shown: what has the marks of an email address or a URL, no letter, many digits, or great length.
+func appendFieldName(dst, name []byte) []byte {
+	const maxLength, maxDigits = 64, 3
+	if len(name) > maxLength {
+		return append(dst, DataName...)
+	}
+	var digits, letters int
+	for i, c := range name {
+		switch {
+		case (c|0x20)-'a' < 26 || c >= utf8.RuneSelf:
+			letters++
+		case c-'0' < 10:
+			digits++
+		case c == '@' && i > 0, c == '/', c == ':', c == '=':
+			return append(dst, DataName...)
+		}
+	}
+	if digits > maxDigits || letters == 0 {
+		return append(dst, DataName...)
+	}
+	return append(dst, name...)
+}
+
+// Tally counts the fields that went to ExtraColumn, by path. It is safe for concurrent use.
 type Tally struct {
 	mu     sync.Mutex
 	counts map[string]*pathCount
-	last   *pathCount
+	first  *pathCount // of the last event
 	others int64
 }
 
@@ -19,28 +53,39 @@ type pathCount struct {
 	following *pathCount // last time; events tend to have the same fields
 }
 
-// add needs the lock.
-func (t *Tally) add(path []byte) {
-	const maxPaths, maxLength = 100, 100
-	var c *pathCount
-	if t.last != nil && t.last.following != nil && t.last.following.path == string(path) {
-		c = t.last.following
-	} else if c = t.counts[string(path)]; c == nil {
-		if len(t.counts) >= maxPaths || len(path) > maxLength || string(path) == OtherPaths {
+// add counts the paths of one event, each of which is followed by pathEnd.
+func (t *Tally) add(paths []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for expected := &t.first; len(paths) > 0; {
+		end := bytes.IndexByte(paths, pathEnd)
+		c := *expected
+		if c == nil || c.path != string(paths[:end]) {
+			c = t.find(paths[:end])
+		}
+		paths = paths[end+1:]
+		if c == nil {
 			t.others++
-			return
+			continue
 		}
-		if t.counts == nil {
-			t.counts = map[string]*pathCount{}
-		}
-		c = &pathCount{path: string(path)}
-		t.counts[c.path] = c
+		c.count++
+		*expected, expected = c, &c.following
 	}
-	if t.last != nil {
-		t.last.following = c
+}
+
+// find returns nil if there is no room for a new path.
+func (t *Tally) find(path []byte) *pathCount {
+	const maxPaths, maxLength = 100, 100
+	c := t.counts[string(path)]
+	if c != nil || len(t.counts) >= maxPaths || len(path) > maxLength || string(path) == OtherPaths {
+		return c
 	}
-	t.last = c
-	c.count++
+	if t.counts == nil {
+		t.counts = map[string]*pathCount{}
+	}
+	c = &pathCount{path: string(path)}
+	t.counts[c.path] = c
+	return c
 }
 
 // Counts returns a copy of the counts.

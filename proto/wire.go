@@ -70,24 +70,36 @@ func uvarint(b []byte) (uint64, int) {
 	return protowire.ConsumeVarint(b)
 }
 
-// each visits the values at the end of a trail that starts among c's fields.
-func (c *Column) each(message []byte, trail ColumnPath, visit func(wire []byte)) {
+// appendValues appends the wire of each value at the end of a path that starts among c's fields.
+func (c *Column) appendValues(values [][]byte, message []byte, path ColumnPath) [][]byte {
 	for len(message) > 0 {
 		field, wire, rest := c.next(message)
-		switch message = rest; {
-		case field != trail[0]:
-		case len(trail) == 1:
-			visit(wire)
+		message = rest
+		switch {
+		case field != path[0]:
+			continue
+		case len(path) == 1:
+			values = append(values, wire)
 		default:
-			field.each(wire, trail[1:], visit)
+			values = field.appendValues(values, wire, path[1:])
+		}
+		if !field.Repeated {
+			break
 		}
 	}
+	return values
 }
 
-// Find gives the wire of one of c's fields in a message that nestd encoded; of a list, its last element.
+// Find gives the wire of one of c's fields in a message that nestd encoded; of a list, its first element.
 func (c *Column) Find(message []byte, field *Column) (wire []byte, found bool) {
-	c.each(message, ColumnPath{field}, func(last []byte) { wire, found = last, true })
-	return wire, found
+	for len(message) > 0 {
+		column, wire, rest := c.next(message)
+		if column == field {
+			return wire, true
+		}
+		message = rest
+	}
+	return nil, false
 }
 
 // logicalBytes is what BigQuery bills for a message of c's fields, and how much of that is ids and times
@@ -102,7 +114,8 @@ func (c *Column) logicalBytes(message []byte) (total, added int) {
 			continue
 		}
 		size := field.Type.LogicalBytes(wire)
-		if total += size; field.Type != value.JSON && field.IsOwn() {
+		total += size
+		if field.Type != value.JSON && field.IsOwn() {
 			added += size
 		}
 	}

@@ -56,9 +56,9 @@ func encode(t *testing.T, l *proto.Layout, lines ...string) []proto.Event {
 	t.Helper()
 	var batch proto.Batch
 	batch.Reset(time.Now(), proto.AllDays)
-	encoder := l.NewEncoder()
+	encoder := l.NewMapper()
 	for i, line := range lines {
-		encoder.Encode(&proto.Message{Data: []byte(line), ID: []byte(strconv.Itoa(i))}, &batch)
+		encoder.Map(&proto.Message{Data: []byte(line), ID: []byte(strconv.Itoa(i))}, &batch)
 		if len(batch.Letters) > 0 {
 			t.Fatalf("%s: %s", line, batch.Letters[0].Reason)
 		}
@@ -86,7 +86,7 @@ func fold(t *testing.T, l *proto.Layout, events []proto.Event) (messages [][]byt
 	}
 	folder := l.NewFolder()
 	for _, key := range keys {
-		row, _, err := folder.Fold(nil, []byte(key), bodies[key])
+		row, _, err := folder.Fold(nil, []byte(key), bodies[key], 0)
 		check(t, err)
 		messages = append(messages, row)
 	}

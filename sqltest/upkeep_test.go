@@ -77,7 +77,7 @@ func TestDeadSummaryCountsByReason(t *testing.T) {
 	for hour, data := range []string{"{}", "?", "{}", "{}"} {
 		var batch proto.Batch
 		batch.Reset(noon.Add(time.Duration(hour)*time.Hour), proto.AllDays)
-		l.NewEncoder().Encode(&proto.Message{Data: []byte(data)}, &batch)
+		l.NewMapper().Map(&proto.Message{Data: []byte(data)}, &batch)
 		letters = append(letters, batch.Letters[0].Row)
 	}
 	descriptor, err := rows.Describe(proto.DeadRow.Descriptor())

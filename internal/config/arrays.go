@@ -30,7 +30,6 @@ func (l *loader) level(a *spec.Array, s section, in scope) {
 func (l *loader) array(e entry, in scope) *spec.Array {
 	s := l.section(e.value, arraySection)
 	a := &spec.Array{Name: l.declare(e.key, in), When: l.match(s.values["when"]), Description: l.description(s.values["description"])}
-	l.whenNodes[a] = s.values["when"]
 	groupKey := firstKey(s, "key", "gap", "latest", "arrays", "rollups")
 	switch fields := s.values["fields"]; {
 	case groupKey == "":

@@ -62,9 +62,10 @@ func (l *loader) declare(n *yaml.Node, in scope) string {
 const columnsAndTypes = "columns and their types, such as fare: FLOAT64"
 
 func (l *loader) key(n *yaml.Node, top scope) (fields []*spec.Field) {
-	for _, e := range l.entries(n, columnsAndTypes) {
+	entries := l.entries(n, columnsAndTypes)
+	for _, e := range entries {
 		before := l.count
-		f := l.field(e, top)
+		f := l.field(e, entries, top)
 		switch {
 		case l.count > before:
 		case f.Fields != nil || f.Repeated:
@@ -90,19 +91,19 @@ func (l *loader) members(n *yaml.Node, in scope) []*spec.Field {
 }
 
 func (l *loader) fields(n *yaml.Node, in scope) (fields []*spec.Field) {
-	for _, e := range l.entries(n, columnsAndTypes) {
-		fields = append(fields, l.field(e, in))
+	entries := l.entries(n, columnsAndTypes)
+	for _, e := range entries {
+		fields = append(fields, l.field(e, entries, in))
 	}
 	return fields
 }
 
-func (l *loader) field(e entry, in scope) *spec.Field {
+func (l *loader) field(e entry, beside []entry, in scope) *spec.Field {
 	f := &spec.Field{Name: l.declare(e.key, in)}
 	s := section{node: e.value, values: map[string]*yaml.Node{"type": e.value}}
 	if e.value.Kind == yaml.MappingNode {
 		s = l.section(e.value, columnSection)
 	}
-	l.columnNodes[f] = s
 	f.Description = l.description(s.values["description"])
 	if s.values["fields"] != nil {
 		l.structField(f, s, in)
@@ -125,6 +126,7 @@ func (l *loader) field(e entry, in scope) *spec.Field {
 	if s.values["expr"] != nil {
 		l.computed(f, s)
 	} else {
+		l.checkFrom(s.values["from"], beside)
 		l.source(f, s, in)
 	}
 	return f
@@ -132,6 +134,7 @@ func (l *loader) field(e entry, in scope) *spec.Field {
 
 func (l *loader) computed(f *spec.Field, s section) {
 	f.Expr = l.text(s.values["expr"])
+	l.exprNodes[&f.Expr] = s.values["expr"]
 	for _, key := range []string{"from", "also", "clearable"} {
 		if n := s.values[key]; n != nil {
 			l.fail(n, "a column with expr is computed, so it takes no %s; remove one of the two", key)

@@ -28,6 +28,13 @@ func (l *loader) hash(s section, p *spec.Pipeline) *spec.Hash {
 		h.Paths = append(h.Paths, path)
 	}
 	slices.SortFunc(h.Paths, comparePaths)
+	isHashed := func(path spec.Path) bool { return slices.ContainsFunc(h.Paths, path.Under) }
+	for _, r := range p.Readers() {
+		plain := slices.IndexFunc(r.From, func(path spec.Path) bool { return !isHashed(path) })
+		if plain >= 0 && slices.ContainsFunc(r.From, isHashed) {
+			l.fail(s.values["hash"], "column %s would also get values from %s, which is not hashed; add that path to hash", quote(r.Name), quote(r.From[plain].String()))
+		}
+	}
 	if n := l.need(s, "hash_key", "hash_key: {env: NAME} or hash_key: {file: PATH}, with a long random secret"); n != nil {
 		h.Key = l.hashKey(n)
 	}

@@ -66,7 +66,7 @@ func Parse(name string, text []byte, env Env) (*Config, error) {
 	}
 	l := &loader{
 		env: env, folder: filepath.Dir(name), tables: map[string]string{},
-		columnNodes: map[*spec.Field]section{}, whenNodes: map[*spec.Array]*yaml.Node{}, rollupColumns: map[*spec.Array][]*spec.Field{},
+		fileText: string(text), exprNodes: map[*string]*yaml.Node{}, rollupColumns: map[*spec.Array][]*spec.Field{},
 	}
 	if root := l.document(text); !l.failed() {
 		l.root(root)
@@ -85,12 +85,12 @@ type loader struct {
 
 	stateIsNone bool // and not just missing or wrong
 
+	fileText  string
 	folder    string // where the names of other files start
 	variables spec.Variables
 
-	tables        map[string]string // the pipeline that has each table, by full name
-	columnNodes   map[*spec.Field]section
-	whenNodes     map[*spec.Array]*yaml.Node
+	tables        map[string]string             // the pipeline that has each table, by full name
+	exprNodes     map[*string]*yaml.Node        // by the address of each expression
 	rollupColumns map[*spec.Array][]*spec.Field // the name and type of each rollup
 }
 

@@ -63,7 +63,9 @@ func (l *loader) match(n *yaml.Node) (m spec.Match) {
 		if n.Value == "otherwise" {
 			return spec.Match{{Otherwise: true}}
 		}
-		return spec.Match{{Expr: l.text(n)}}
+		m = spec.Match{{Expr: l.text(n)}}
+		l.exprNodes[&m[0].Expr] = n
+		return m
 	}
 	for _, e := range l.pairs(n, "paths, each with a value or a list of values") {
 		key := *e.key

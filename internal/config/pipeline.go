@@ -73,6 +73,7 @@ func (l *loader) layout(p *spec.Pipeline, s section) {
 	if p.TimeOfDay != nil {
 		l.shareTimeSpelling(timeNode, p.TimeOfDay, p)
 	}
+	l.checkExpressions(p)
 	p.Order = l.order(s.values["order"], p)
 	p.Hash = l.hash(s, p)
 	l.rollups(s.values["rollups"], root, top)

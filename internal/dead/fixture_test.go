@@ -83,7 +83,7 @@ func (s *shop) receive(p *spec.Pipeline, texts ...string) {
 	batch.Reset(time.Now(), unit.Layout().Streamable(time.Now()))
 	for _, text := range texts {
 		s.serial++
-		unit.Layout().NewEncoder().Encode(&proto.Message{
+		unit.Layout().NewMapper().Map(&proto.Message{
 			Data: []byte(text), ID: fmt.Append(nil, s.serial), PublishTime: published, Attributes: map[string]string{"via": "web"},
 		}, &batch)
 	}
@@ -163,12 +163,12 @@ func (s *shop) answer(_ context.Context, q warehouse.Query) (result warehouse.Re
 	}
 	layout, err := proto.NewLayout(s.pipeline(false, ""), proto.Numbering{})
 	s.must(err)
-	stamps, entities := map[int64][2]*string{}, layout.NewEncoder()
+	stamps, entities := map[int64][2]*string{}, layout.NewMapper()
 	result.Schema = &bq.TableSchema{Fields: []*bq.TableFieldSchema{{Name: "entity", Type: "INT64"}, {Name: "id", Type: "INT64"}}}
 	for _, row := range s.rows() {
 		var batch proto.Batch
 		batch.Reset(published, proto.AllDays)
-		entities.Encode(&proto.Message{Data: fmt.Appendf(nil, `{"n":0,"till":%q,"at":%q}`, row.Till, row.Day)}, &batch)
+		entities.Map(&proto.Message{Data: fmt.Appendf(nil, `{"n":0,"till":%q,"at":%q}`, row.Till, row.Day)}, &batch)
 		entity := sql.EntityHash(layout, batch.Events[0])
 		for _, item := range row.Items {
 			result.Rows = append(result.Rows, fmt.Appendf(nil, `{"entity":%d,"id":%s}`, entity, item.ID))

@@ -16,6 +16,7 @@ import (
 	"nestd/internal/feed"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/decode"
 	"nestd/window"
 )
 
@@ -43,7 +44,7 @@ type replay struct {
 	unit     *daemon.Runner
 	layout   *proto.Layout
 	existing []*bq.TableFieldSchema
-	encoder  *proto.Encoder
+	encoder  *proto.Mapper
 	folder   *proto.Folder
 	graves   *graves
 
@@ -98,7 +99,7 @@ func (r *replay) open(ctx context.Context, log *zap.Logger) error {
 		return err
 	}
 	r.layout = r.unit.Layout()
-	r.encoder, r.folder = r.layout.NewEncoder(), r.layout.NewFolder()
+	r.encoder, r.folder = r.layout.NewMapper(), r.layout.NewFolder()
 	r.beginRound()
 	return nil
 }
@@ -142,10 +143,10 @@ func (r *replay) take(ctx context.Context, l DeadLetter) error {
 func (r *replay) encode(m proto.Message) {
 	b := &r.batch
 	events, letters, skipped := len(b.Events), len(b.Letters), b.Skipped
-	if r.encoder.Encode(&m, b); len(b.Events)+len(b.Letters)+b.Skipped > events+letters+skipped+1 {
+	if r.encoder.Map(&m, b); len(b.Events)+len(b.Letters)+b.Skipped > events+letters+skipped+1 {
 		b.Events, b.Letters, b.Skipped = b.Events[:events], b.Letters[:letters], skipped
-		m.Position = (m.Position + 1) * proto.MaxMessageEvents
-		r.encoder.Encode(&m, b)
+		m.Position = (m.Position + 1) * decode.MaxMessageEvents
+		r.encoder.Map(&m, b)
 	}
 }
 

@@ -50,7 +50,7 @@ func (r *replay) asUpdate(e proto.Event) (update, bool) {
 	if len(r.layout.Stamps) == 0 {
 		return update{}, false
 	}
-	row, _, err := r.folder.Fold(nil, e.Key, [][]byte{e.Body})
+	row, _, err := r.folder.Fold(nil, e.Key, [][]byte{e.Body}, 0)
 	has := func(c *proto.Column) bool { _, found := r.layout.Row.Find(row, c); return found }
 	if err != nil || slices.ContainsFunc(r.layout.Arrays, has) { // only elements overflow a rollup
 		return update{}, false

@@ -248,7 +248,7 @@ func TestTheSampleEventSuitsItsPipeline(t *testing.T) {
 		s := newSample(layout, now)
 		var batch proto.Batch
 		batch.Reset(now, layout.Streamable(now))
-		layout.NewEncoder().Encode(&proto.Message{Data: []byte(s.event.String()), ID: []byte("1"), PublishTime: now, Attributes: s.attributes}, &batch)
+		layout.NewMapper().Map(&proto.Message{Data: []byte(s.event.String()), ID: []byte("1"), PublishTime: now, Attributes: s.attributes}, &batch)
 		if len(batch.Events) != 1 || batch.Events[0].Day != layout.DayOf(now) {
 			t.Errorf("%s gives %d events, and the dead letters %q", &s.event, len(batch.Events), fmt.Sprint(batch.Letters))
 		}

@@ -16,7 +16,7 @@ import (
 type Encoder struct {
 	proto.Batch
 
-	encoder *proto.Encoder
+	encoder *proto.Mapper
 	message proto.Message
 	now     time.Time
 	days    proto.Days
@@ -24,7 +24,7 @@ type Encoder struct {
 
 // NewEncoder takes the events of days. Their @publish_time is now.
 func NewEncoder(layout *proto.Layout, now time.Time, days proto.Days) *Encoder {
-	e := &Encoder{encoder: layout.NewEncoder(), message: proto.Message{PublishTime: now}, now: now, days: days}
+	e := &Encoder{encoder: layout.NewMapper(), message: proto.Message{PublishTime: now}, now: now, days: days}
 	e.Reset()
 	return e
 }
@@ -37,7 +37,7 @@ func (e *Encoder) Encode(record *files.Record) ([]proto.Event, []proto.DeadLette
 	m, events, letters, skipped := &e.message, len(e.Events), len(e.Letters), e.Skipped
 	m.Data, m.ID, m.Attributes = record.Data, hex.AppendEncode(m.ID[:0], record.ID[:]), nil
 	if record.Err == nil {
-		if e.encoder.Encode(m, &e.Batch); len(e.Letters) == letters {
+		if e.encoder.Map(m, &e.Batch); len(e.Letters) == letters {
 			return e.Events[events:], nil
 		}
 	}
@@ -45,7 +45,7 @@ func (e *Encoder) Encode(record *files.Record) ([]proto.Event, []proto.DeadLette
 	e.Events, e.Letters, e.Skipped = e.Events[:events], e.Letters[:letters], skipped
 	m.Attributes = map[string]string{"nestd_file": record.File, "nestd_line": strconv.FormatInt(record.Line, 10)}
 	if record.Err == nil {
-		e.encoder.Encode(m, &e.Batch)
+		e.encoder.Map(m, &e.Batch)
 	} else {
 		e.Reject(m, proto.BadJSON, errors.Unwrap(record.Err).Error())
 	}

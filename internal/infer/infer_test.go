@@ -205,15 +205,15 @@ func TestClickstream(t *testing.T) {
 	layout, _ := proto.NewLayout(p, proto.Numbering{})
 	var batch proto.Batch
 	batch.Reset(now, proto.AllDays)
-	encoder, folder := layout.NewEncoder(), layout.NewFolder()
-	encoder.Encode(&proto.Message{Data: []byte(text)}, &batch)
+	encoder, folder := layout.NewMapper(), layout.NewFolder()
+	encoder.Map(&proto.Message{Data: []byte(text)}, &batch)
 	rows := map[string][][]byte{}
 	for _, event := range batch.Events {
 		rows[string(event.Key)] = append(rows[string(event.Key)], event.Body)
 	}
 	var want proto.Size
 	for key, bodies := range rows {
-		_, size, _ := folder.Fold(nil, []byte(key), bodies)
+		_, size, _ := folder.Fold(nil, []byte(key), bodies, 0)
 		want.Nested, want.Flat = want.Nested+size.Nested, want.Flat+size.Flat
 	}
 	if result.Size != want || result.Rows != len(rows) || result.FlatAsText != want.Flat+16*int64(result.Events) {

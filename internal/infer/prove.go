@@ -62,14 +62,14 @@ func (d *design) prove(pipeline *spec.Pipeline) (Outcome, error) {
 	if d.ID != "" {
 		p.fingerprints = map[uint64]uint64{}
 	}
-	encoder, streamable := layout.NewEncoder(), layout.Streamable(d.Now)
+	encoder, streamable := layout.NewMapper(), layout.Streamable(d.Now)
 	message := proto.Message{PublishTime: d.Now}
 	var batch proto.Batch
 	err = d.sample.each("trying the config", func(data []byte, at place) error {
 		p.Events++
 		message.Data, message.ID = data, strconv.AppendInt(message.ID[:0], int64(p.Events), 10)
 		batch.Reset(d.Now, proto.AllDays)
-		if encoder.Encode(&message, &batch); len(batch.Letters) > 0 {
+		if encoder.Map(&message, &batch); len(batch.Letters) > 0 {
 			p.dead.add(at.String() + ": " + batch.Letters[0].Reason)
 			return nil
 		}
@@ -117,13 +117,13 @@ func (p *proof) add(event *proto.Event, at place) (err error) {
 		p.fingerprints[id] = p.folder.Fingerprint(event.Body)
 	}
 	var once, twice proto.Size
-	if p.row, once, err = p.folder.Fold(p.row[:0], event.Key, [][]byte{event.Body}); err != nil {
+	if p.row, once, err = p.folder.Fold(p.row[:0], event.Key, [][]byte{event.Body}, 0); err != nil {
 		return err
 	}
 	shared, seen := p.shared[row]
 	p.Nested, p.Flat = p.Nested+once.Nested-shared, p.Flat+once.Flat
 	if !seen {
-		p.row, twice, err = p.folder.Fold(p.row[:0], event.Key, [][]byte{event.Body, event.Body})
+		p.row, twice, err = p.folder.Fold(p.row[:0], event.Key, [][]byte{event.Body, event.Body}, 0)
 		p.shared[row] = 2*once.Nested - twice.Nested
 	}
 	return err

@@ -87,7 +87,7 @@ func (b *bench) count(now time.Time, batch *window.Batch, shelf *window.Partitio
 	}
 	total, largest := b.size, b.largestRow
 	for i, row := range batch.Rows {
-		folded, size, err := b.folder.Fold(b.row[:0], row.Key, row.Events)
+		folded, size, err := b.folder.Fold(b.row[:0], row.Key, row.Events, row.Written)
 		if err != nil {
 			b.overflow = err.Error()
 			return map[int]string{i: b.overflow}

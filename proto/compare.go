@@ -1,0 +1,164 @@
+package proto
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"nestd/proto/spec"
+)
+
+// A fingerprint tells a repeat of an event from another event under the same id. It is a stored format:
+// 16 bits of the Numbering version, then 24 bits each of a hash of the columns and of one that adds the leftovers.
+const (
+	hashBits    = 24
+	hashMask    = 1<<hashBits - 1
+	versionMask = 1<<16 - 1
+)
+
+// Comparer tells a repeat of an event from another event under the same id. It is for one goroutine.
+type Comparer struct {
+	*Rebuilder
+	layout  *Layout
+	mappers map[*Layout]*Mapper // of earlier versions
+	batch   Batch
+	scratch []byte
+}
+
+// NewComparer returns a Comparer of the events that this layout, or an earlier one, encoded.
+func (l *Layout) NewComparer() *Comparer {
+	return &Comparer{Rebuilder: l.NewRebuilder(), layout: l, mappers: map[*Layout]*Mapper{}}
+}
+
+// Fingerprint sums up an event's values. Those that come from its message, not its data, do not count.
+func (c *Comparer) Fingerprint(body []byte) uint64 {
+	var r record
+	r.read(body)
+	return c.fingerprint(c.layout, &r, r.version)
+}
+
+// Repeats reports whether an event counts as a duplicate of the earlier one with this fingerprint.
+// If the config changed between the two, only the columns that the earlier one had are compared.
+func (c *Comparer) Repeats(key, body []byte, earlier uint64) bool {
+	var r record
+	r.read(body)
+	age := int(int16(r.version - int(earlier>>(2*hashBits))))
+	switch version := r.version - age; {
+	case c.layout.Pipeline.DropReusedIDs:
+		return true
+	case age == 0:
+		return c.fingerprint(c.layout, &r, version) == earlier
+	case c.fingerprint(c.layout, &r, version)>>hashBits == earlier>>hashBits: // columns were only added
+		return true
+	default:
+		return c.repeatsUnder(version, key, &r, earlier)
+	}
+}
+
+// repeatsUnder maps the event again as an earlier version of the config did, and compares that.
+func (c *Comparer) repeatsUnder(version int, key []byte, r *record, earlier uint64) bool {
+	then, now := c.history.at(version), c.history.at(r.version)
+	switch {
+	case then == nil || now == nil:
+		return false
+	case hidesMore(then, now):
+		return true // what may differ is gone, and the same id is far more often a repeat
+	}
+	if c.mappers[then] == nil {
+		c.mappers[then] = then.withoutHash().NewMapper()
+	}
+	message := c.rebuild(key, r)
+	c.batch.Reset(message.PublishTime, AllDays)
+	c.mappers[then].Map(&message, &c.batch)
+	if len(c.batch.Events) == 0 {
+		return false
+	}
+	var again record
+	again.read(c.batch.Events[0].Body)
+	return c.fingerprint(then, &again, version)>>hashBits == earlier>>hashBits
+}
+
+// withoutHash gives a layout for events whose values are hashed already.
+func (l *Layout) withoutHash() *Layout {
+	layout, pipeline := *l, *l.Pipeline
+	layout.Pipeline, pipeline.Hash = &pipeline, nil
+	return &layout
+}
+
+// hidesMore reports whether now ignores or hashes a value that then stored.
+func hidesMore(then, now *Layout) bool {
+	read, stillRead := then.readPaths(), now.readPaths()
+	for _, path := range read {
+		for _, ignored := range now.Pipeline.Ignore {
+			if path.Under(ignored) && !slices.ContainsFunc(stillRead, path.Equal) ||
+				ignored.Under(path) && !path.Under(ignored) && !slices.ContainsFunc(then.Pipeline.Ignore, ignored.Under) {
+				return true
+			}
+		}
+		overlaps := func(p spec.Path) bool { return p.Under(path) || path.Under(p) }
+		if !slices.Equal(hashing(then, overlaps), hashing(now, overlaps)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Comparer) fingerprint(l *Layout, r *record, version int) uint64 {
+	text := reuse(c.scratch)
+	if l.Time.From[0].Meta == "" {
+		text = binary.LittleEndian.AppendUint64(text, uint64(r.time))
+	}
+	var extra []byte
+	c.scratch = appendCompared(text, l.Row, r.payload, version, &extra)
+	columns := xxh3.Hash(c.scratch)
+	whole := columns >> hashBits
+	if extra != nil {
+		whole = xxh3.HashSeed(extra, columns)
+	}
+	return uint64(version&versionMask)<<(2*hashBits) | columns&hashMask<<hashBits | whole&hashMask
+}
+
+// findCompared sets each column's plainSince. nestd's own columns do not count, except the stamps that clear a value.
+func (l *Layout) findCompared() {
+	clears := map[*Column]bool{}
+	for _, level := range l.Levels() {
+		for _, stamp := range level.Stamps {
+			clears[stamp.Time] = true
+		}
+	}
+	l.Row.walk(func(c *Column) {
+		c.plainSince = c.Since
+		if c.fromMessage || c.IsOwn() && !clears[c] {
+			c.plainSince = math.MaxInt
+		}
+		for _, inner := range c.Fields {
+			c.plainSince = max(c.plainSince, inner.plainSince)
+		}
+	})
+}
+
+// appendCompared copies the fields of a message that count, and points extra at the leftovers.
+func appendCompared(dst []byte, parent *Column, message []byte, version int, extra *[]byte) []byte {
+	run := message // the fields that count since the last that did not
+	for len(message) > 0 {
+		column, wire, rest := parent.next(message)
+		if column.plainSince > version {
+			dst, run = append(dst, run[:len(run)-len(message)]...), rest
+			switch {
+			case column.Name == ExtraColumn:
+				*extra = wire
+			case column.Name == ExtrasColumn:
+				dst = appendCompared(dst, column, wire, version, extra)
+			case column.IsStruct() && column.Since <= version:
+				out, start := column.begin(dst)
+				if out = appendCompared(out, column, wire, version, extra); len(out) > start || column.Repeated {
+					dst = column.end(out, start)
+				}
+			}
+		}
+		message = rest
+	}
+	return append(dst, run...)
+}
