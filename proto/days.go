@@ -29,10 +29,11 @@ func (l *Layout) Kept(now time.Time) Days {
 	return days
 }
 
-// Streamable gives the kept days that the Write API takes: ten years back to one year ahead.
+// Streamable gives the kept days that the Write API takes. Its ten years back are 3,650 days, and that edge moves
+// at midnight, so this starts a day later. It ends one year ahead.
 func (l *Layout) Streamable(now time.Time) Days {
-	now = now.UTC()
-	return Days{max(l.Kept(now).First, epochDay(now.AddDate(-10, 0, 0).Unix())), epochDay(now.AddDate(1, 0, 0).Unix())}
+	const daysBack = 3649
+	return Days{max(l.Kept(now).First, epochDay(now.Unix())-daysBack), epochDay(now.UTC().AddDate(1, 0, 0).Unix())}
 }
 
 // DayOf is the epoch day of a moment in the pipeline's zone.

@@ -2,8 +2,12 @@ package proto
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 func TestLogicalBytes(t *testing.T) {
@@ -89,4 +93,36 @@ arrays:
 	checkRebuilt(t, l, onlyEvent(t, encodeText(l, `{"at":"01.06.2026 00:30","k":"0001-01-01","kind":7,"s":"\u0000\"é","b":"AP8=","i":-9223372036854775808,
 		"f":"-Infinity","n":"0.000000001","big":1e38,"on":false,"ts":5,"dt":"2026-01-02 03:04:05.000006","tm":"23:59:59","geo":"POINT(1 2)",
 		"j":"text","price":"$1,234.50"}`)))
+}
+
+func TestSplitGivesRunsThatFit(t *testing.T) {
+	l := newLayout(t, rollupPipeline)
+	const half = `{"n":4611686018427387904} `
+	events := encodeText(l, half+strings.Repeat(`{"n":1} `, 10)+half+half+`{"n":1}`).Events
+	if got := l.NewFolder().Split(events[0].Key, bodiesOf(events)); !slices.Equal(got, []int{11, 1, 2}) {
+		t.Errorf("got runs of %v", got)
+	}
+}
+
+func TestPublishTimeComesBeforeArrival(t *testing.T) {
+	l := newLayout(t, "time: at\nlatest: {v: STRING}")
+	published := func(v string, after time.Duration) Event {
+		return onlyEvent(t, encodeMessage(l, Message{Data: []byte(`{"at":1780272000,"v":"` + v + `"}`), PublishTime: testNow.Add(after)}))
+	}
+	row, _ := foldEvents(t, l, published("a", time.Millisecond), published("z", 0))
+	if got := decoderOf(t, l.Row).json(t, row); !strings.Contains(got, `"v":"a"`) {
+		t.Errorf("got %s", got)
+	}
+	if wire, _ := l.Row.Find(row, l.Written); !slices.Equal(wire, protowire.AppendVarint(nil, uint64(testNow.UnixMicro()))) {
+		t.Errorf("%s is %x", WrittenColumn, wire)
+	}
+}
+
+func TestGroupsAreBilledOnce(t *testing.T) {
+	l := newLayout(t, "time: at\narrays: {g: {key: {k: STRING}, arrays: {e: {fields: {at: TIMESTAMP}}}}}")
+	row, got := foldEvents(t, l, encodeText(l, `{"k":"abc","at":1780272000} {"k":"abc","at":1780272001}`).Events...)
+	const key, at = 2 + 3, 8
+	if whole, _ := l.Row.logicalBytes(row); got != (Size{Nested: int64(whole), Flat: 2 * (key + at)}) {
+		t.Errorf("got %+v of a row of %d bytes", got, whole)
+	}
 }

@@ -79,13 +79,16 @@ func onlyEvent(t testing.TB, b *Batch) Event {
 	return b.Events[0]
 }
 
-func foldEvents(t testing.TB, l *Layout, events ...Event) ([]byte, Size) {
-	t.Helper()
-	var bodies [][]byte
+func bodiesOf(events []Event) (bodies [][]byte) {
 	for _, e := range events {
 		bodies = append(bodies, e.Body)
 	}
-	row, size, err := l.NewFolder().Fold(nil, events[0].Key, bodies, testNow.UnixMicro())
+	return bodies
+}
+
+func foldEvents(t testing.TB, l *Layout, events ...Event) ([]byte, Size) {
+	t.Helper()
+	row, size, err := l.NewFolder().Fold(nil, events[0].Key, bodiesOf(events), testNow.UnixMicro())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -134,8 +137,8 @@ func (d rowReader) json(t testing.TB, row []byte) string {
 
 func spellStruct(c *Column, m protoreflect.Message) string {
 	var members []string
-	for i, f := range c.Fields {
-		field := m.Descriptor().Fields().Get(i)
+	for _, f := range c.Fields {
+		field := m.Descriptor().Fields().ByNumber(f.Number)
 		if !m.Has(field) || f.Name == IDColumn || f.Name == WrittenColumn {
 			continue
 		}

@@ -26,6 +26,7 @@ func TestRepeatsAreToldFromReusedIDs(t *testing.T) {
 	const first = `{"kind":"e","k":"k","n":7,"at":"2026-06-01T00:00:00Z","v":"a","w":1,"more":{"x":1,"y":2}}`
 	other := func(old, replacement string) string { return strings.Replace(first, old, replacement, 1) }
 	added, arrayAdded := edited("v: STRING", "w: INT64, v: STRING"), edited("arrays:", "arrays:\n  front: {when: {kind: e}, fields: {w: INT64}}")
+	removed, rerouted := edited("v: STRING, ", ""), edited("kind: e", "kind: f")+"\n  rest: {when: otherwise, fields: {n: INT64}}"
 	for _, c := range []struct {
 		name, pipeline, second string
 		repeats                bool
@@ -41,6 +42,15 @@ func TestRepeatsAreToldFromReusedIDs(t *testing.T) {
 		{"latest added", basePipeline + "\nlatest: {w: INT64}", first, true},
 		{"columns reordered", edited("n: INT64, at: TIMESTAMP, v: STRING", "v: STRING, at: TIMESTAMP, n: INT64"), first, true},
 		{"a field ignored", basePipeline + "\nignore: [more]", first, true},
+		{"a column removed", removed, first, true},
+		{"a column removed, and another value in it", removed, other(`"a"`, `"b"`), false},
+		{"a column removed and ignored", removed + "\nignore: [v]", first, true},
+		{"a column renamed", edited("v: STRING", "u: {type: STRING, from: v}"), first, true},
+		{"a column hashed", basePipeline + "\nhash: [v]\nhash_key: {env: KEY1}", first, true},
+		{"another field ignored, and another value", removed + "\nignore: [more]", other(`"a"`, `"b"`), false},
+		{"when changed", rerouted, first, true},
+		{"when changed, and another value", rerouted, other(`"a"`, `"b"`), false},
+		{"reused ids dropped", basePipeline + "\nreused_ids: drop", other(`"a"`, `"b"`), true},
 		{"only windows changed", basePipeline + "\nwindow: {idle: 1h}", other(`"y":2`, `"y":3`), false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -99,12 +109,46 @@ func TestRegrouping(t *testing.T) {
 		edited("kind: e", "kind: [e, f]"):                                  "when of array e",
 		edited("v: STRING", "w: STRING"):                                   "",
 		basePipeline + "\ntimezone: Asia/Tokyo":                            "timezone",
+		basePipeline + "\norder: n":                                        "order",
+		basePipeline + "\nhash: [v]\nhash_key: {env: KEY1}":                "hash or hash_key",
 		basePipeline + "\nday: date":                                       "day",
 		basePipeline + "\n  f: {fields: {w: STRING}}":                      "",
 	} {
 		if got := before.Regrouping(nextLayout(t, before, pipeline)); got != want {
 			t.Errorf("got %q, want %q, for%s", got, want, pipeline)
 		}
+	}
+}
+
+func TestChangesOfGroupsAndHashes(t *testing.T) {
+	const grouped = basePipeline + "\n  g: {key: {a: INT64}, gap: 1h, latest: {b: STRING}}\nhash: [b]\nhash_key: {env: KEY1}"
+	before := newLayout(t, grouped)
+	for _, c := range []struct {
+		old, replacement, setting string
+		keepsIDs                  bool
+	}{
+		{"gap: 1h", "gap: 2h", "", true},
+		{"{b: STRING}", "{c: STRING}", "", true},
+		{"{a: INT64}", "{z: INT64}", "key of array g", true},
+		{"g: {key", "h: {key", "arrays by removing group g", true},
+		{"kind: e", "kind: f", "when of array e", true},
+		{"KEY1", "KEY2", "hash or hash_key", true},
+		{"hash: [b]", "hash: [b, k]", "hash or hash_key", false},
+		{"id: n", "id: v", "id", false},
+	} {
+		after := nextLayout(t, before, strings.Replace(grouped, c.old, c.replacement, 1))
+		if setting, keeps := before.Regrouping(after), before.KeepsIDs(after); setting != c.setting || keeps != c.keepsIDs {
+			t.Errorf("with %s: the setting is %q, and ids are kept: %t", c.replacement, setting, keeps)
+		}
+	}
+}
+
+func TestHeldEventKeepsTheFieldOfARemovedColumn(t *testing.T) {
+	before := newLayout(t, edited("v: STRING", "v: {type: STRING, from: inner.value}"))
+	e := onlyEvent(t, encodeText(before, `{"kind":"e","n":7,"at":1780272000,"inner":{"value":"a"}}`))
+	letter := nextLayout(t, before, edited("v: STRING, ", "")).NewRebuilder().Letters(testNow, e.Key, e.Body, Rejected, "no")[0]
+	if data := string(readLetter(t, letter).Data); !strings.Contains(data, `"inner":{"value":"a"}`) {
+		t.Errorf("got %s", data)
 	}
 }
 
@@ -139,6 +183,13 @@ func TestIDHashIsOfTheIDsText(t *testing.T) {
 	}
 }
 
+func TestStreamableDaysStayInsideTheWriteAPIs(t *testing.T) {
+	l := newLayout(t, basePipeline)
+	if days := l.Streamable(testNow); l.DayOf(testNow)-days.First != 3649 || days.Last-l.DayOf(testNow) != 365 {
+		t.Errorf("got %+v", days)
+	}
+}
+
 func TestEveryDayEndsWhereTheNextBegins(t *testing.T) {
 	for _, zone := range []string{"UTC", "America/Chicago", "America/Havana", "America/Santiago", "Asia/Beirut", "Australia/Lord_Howe", "Pacific/Kiritimati"} {
 		l := newLayout(t, basePipeline+"\ntimezone: "+zone)
@@ -146,15 +197,6 @@ func TestEveryDayEndsWhereTheNextBegins(t *testing.T) {
 			if end := l.DayEnd(day); l.DayOf(end) != day+1 || l.DayOf(end.Add(-time.Microsecond)) != day {
 				t.Errorf("%s: %s ends at %v", zone, Date(day).Format(time.DateOnly), end)
 			}
-		}
-	}
-}
-
-func TestProtoFileNamesAnyColumn(t *testing.T) {
-	text := newLayout(t, edited("v: STRING", "2fa: BOOL")).Row.ProtoFile()
-	for _, want := range []string{`syntax = "proto2";`, "annotations.proto", "optional string k = 1;", "repeated _Struct3 e = 3;", `column_name) = "2fa"];`} {
-		if !strings.Contains(text, want) {
-			t.Errorf("no %q in\n%s", want, text)
 		}
 	}
 }

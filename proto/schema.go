@@ -1,8 +1,10 @@
 package proto
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"cloud.google.com/go/bigquery/storage/apiv1/storagepb"
@@ -30,14 +32,21 @@ func (c *Column) Schema() []*bq.TableFieldSchema {
 	return fields
 }
 
-// Descriptor describes the message of c's fields in self-contained proto2, as the Write API needs.
-func (c *Column) Descriptor() *descriptorpb.DescriptorProto { return c.describe("Row") }
+// Descriptor describes the message of c's fields in self-contained proto2, as the Write API needs. It has the form
+// that Google's adapt.NormalizeDescriptor gives: every STRUCT's type directly under the row's, and all in order.
+func (c *Column) Descriptor() *descriptorpb.DescriptorProto {
+	var structs []*descriptorpb.DescriptorProto
+	row := c.describe("Row", "_Struct", &structs)
+	row.NestedType = slices.SortedFunc(slices.Values(structs), func(a, b *descriptorpb.DescriptorProto) int { return cmp.Compare(*a.Name, *b.Name) })
+	return row
+}
 
 var protoName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-func (c *Column) describe(name string) *descriptorpb.DescriptorProto {
+// describe adds the types of the STRUCTs inside c to structs. Each is named by the prefix and its field number.
+func (c *Column) describe(name, prefix string, structs *[]*descriptorpb.DescriptorProto) *descriptorpb.DescriptorProto {
 	message := &descriptorpb.DescriptorProto{Name: &name}
-	for _, f := range c.Fields {
+	for _, f := range slices.SortedFunc(slices.Values(c.Fields), func(a, b *Column) int { return cmp.Compare(a.Number, b.Number) }) {
 		field := &descriptorpb.FieldDescriptorProto{
 			Name:   &f.Name,
 			Number: new(int32(f.Number)),
@@ -52,8 +61,9 @@ func (c *Column) describe(name string) *descriptorpb.DescriptorProto {
 			proto.SetExtension(field.Options, storagepb.E_ColumnName, f.Name)
 		}
 		if f.IsStruct() {
-			nested := f.describe(fmt.Sprintf("_Struct%d", f.Number))
-			message.NestedType = append(message.NestedType, nested)
+			typeName := fmt.Sprint(prefix, f.Number)
+			nested := f.describe(typeName, typeName+"_", structs)
+			*structs = append(*structs, nested)
 			field.Type, field.TypeName = descriptorpb.FieldDescriptorProto_TYPE_MESSAGE.Enum(), nested.Name
 		} else {
 			field.Type = f.Type.Proto().Enum()
