@@ -92,7 +92,11 @@ func TestABadRolloutLeavesTheWriterAtWork(t *testing.T) {
 func TestAStandbyDoesNotResumeWithAConfigThatTheStateHasOutgrown(t *testing.T) {
 	w := newWorld(t).inBucket()
 	old := w.join(edit(usual(heldBriefly), "{user: STRING}", "{user: STRING, shop: STRING}")).awaitRole(daemon.Writer)
-	w.hold().stop()
+	successor := w.join(usual(heldBriefly)).awaitRole(daemon.Writer)
+	old.awaitRole(daemon.Standby)
+	w.publish(openEvents(0, 10)...)
+	w.awaitAcks()
+	successor.stop()
 	w.await("the refusal", func() bool { return strings.Contains(old.Status().Bucket.Refusal, "while 10 events are held") })
 	old.awaitRole(daemon.Standby).stop()
 }
