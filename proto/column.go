@@ -29,8 +29,9 @@ type Column struct {
 
 	path        string // the names from the top level down
 	byNumber    []*Column
-	isInput     bool // an expression reads it
-	fromMessage bool // its value depends on the message, not only on the event
+	when        spec.Match // of an array or a group
+	isInput     bool       // an expression reads it
+	fromMessage bool       // its value depends on the message, not only on the event
 	// plainSince is the version from which a fingerprint takes all of its bytes as they are.
 	plainSince int
 }

@@ -17,12 +17,12 @@ type Mapping struct {
 	Columns  []*Column      `json:"columns"`
 }
 
-// withMapping adds this layout's mapping to the earlier ones.
-func (l *Layout) withMapping(earlier []Mapping) []Mapping {
-	pipeline := mappingOf(l.Pipeline)
-	pipeline.Zone, pipeline.Day = l.Pipeline.Zone, l.Pipeline.Day
-	earlier = slices.DeleteFunc(slices.Clone(earlier), func(m Mapping) bool { return m.Version == l.version })
-	return append(earlier[max(0, len(earlier)+1-maxMappings):], Mapping{l.version, pipeline, l.Row.Fields})
+// withMapping adds a version's mapping to the earlier ones.
+func withMapping(earlier []Mapping, p *spec.Pipeline, version int, columns []*Column) []Mapping {
+	pipeline := mappingOf(p)
+	pipeline.Zone, pipeline.Day = p.Zone, p.Day
+	earlier = slices.DeleteFunc(slices.Clone(earlier), func(m Mapping) bool { return m.Version == version })
+	return append(earlier[max(0, len(earlier)+1-maxMappings):], Mapping{version, pipeline, columns})
 }
 
 // history lays out earlier versions of a config again, when they are first needed.
@@ -41,7 +41,7 @@ func (h *history) at(version int) *Layout {
 		return nil
 	}
 	m := h.current.mappings[i]
-	layout, err := NewLayout(m.Pipeline, Numbering{Version: version, Mapping: mappingHash(m.Pipeline), Columns: m.Columns})
+	layout, err := NewLayout(m.Pipeline, Numbering{Version: version, Mapping: mappingHash(m.Pipeline), Columns: m.Columns, Mappings: []Mapping{m}})
 	if err != nil { // it was laid out once, so only another release or a lost time zone can refuse it
 		layout = nil
 	}

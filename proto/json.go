@@ -105,7 +105,7 @@ func (j *jsonWriter) writeList(list int32, onlyLeftovers bool) error {
 		if element > list+1 {
 			j.w.Comma()
 		}
-		if items[element].Mark&j.omit != 0 || onlyLeftovers && !j.hasLeftovers(element) {
+		if items[element].Mark&j.omit != 0 || onlyLeftovers && items[element].Mark&(entered|taken) != 0 && !j.hasLeftovers(element) {
 			j.w.RawStr("{}")
 		} else if err := j.write(element, onlyLeftovers); err != nil {
 			return err

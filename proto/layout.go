@@ -59,9 +59,6 @@ func NewLayout(p *spec.Pipeline, before Numbering) (*Layout, error) {
 		return nil, err
 	}
 	l := &Layout{Pipeline: p, Zone: zone, Row: &Column{}, version: before.Version, mapping: mappingHash(p)}
-	if l.mapping != before.Mapping {
-		l.version++
-	}
 	l.Level = &Level{Column: l.Row}
 	l.Key = l.Row.addFields(p.Key)
 	l.Day = l.Row.add(&Column{Name: p.Day, Type: value.Date})
@@ -71,10 +68,19 @@ func NewLayout(p *spec.Pipeline, before Numbering) (*Layout, error) {
 		level.addOwnColumns(l)
 	}
 	l.Written = l.Row.add(&Column{Name: WrittenColumn, Type: value.Timestamp})
+	earlier := before.Mappings
+	switch {
+	case l.mapping != before.Mapping:
+		l.version++
+	case earlier == nil && l.testReaders() != nil:
+		// Format 1 dropped some tested values that are leftovers now, so its events are of a version of their own.
+		earlier = withMapping(nil, p, before.Version, before.Columns)
+		l.version++
+	}
 	if err := l.Row.number(before.Columns, l.version); err != nil {
 		return nil, err
 	}
-	l.mappings = l.withMapping(before.Mappings)
+	l.mappings = withMapping(earlier, p, l.version, l.Row.Fields)
 	if err := l.compile(); err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func (v *Level) Levels() []*Level {
 func (v *Level) addContents(contents *spec.Array) {
 	v.Latest = v.Column.addFields(contents.Latest)
 	for _, a := range contents.Arrays {
-		column := v.Column.add(&Column{Name: a.Name, Repeated: true, Annotations: spec.Annotations{Description: a.Description}})
+		column := v.Column.add(&Column{Name: a.Name, Repeated: true, when: a.When, Annotations: spec.Annotations{Description: a.Description}})
 		if a.IsGroup() {
 			group := &Level{Column: column, Path: v.Path.then(column), Parent: v, When: a.When, Gap: a.Gap, Key: column.addFields(a.Key)}
 			group.addContents(a)

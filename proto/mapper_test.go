@@ -100,3 +100,19 @@ arrays:
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestTestedValueIsKeptUnlessAJoinedArrayTellsIt(t *testing.T) {
+	l := newLayout(t, `
+time: "@publish_time"
+arrays:
+  all: {fields: {code: INT64}}
+  refunds: {when: {kind: refund}, fields: {n: INT64}}
+  agents: {when: {code: ["007", "008"]}, fields: {n: INT64}}`)
+	for event, want := range map[string]bool{`{"kind":"sale"}`: true, `{"kind":"refund","code":"007"}`: false} {
+		e := onlyEvent(t, encodeText(l, event))
+		checkRebuilt(t, l, e)
+		if row, _ := foldEvents(t, l, e); strings.Contains(string(row), `"kind"`) != want {
+			t.Errorf("%s gives %s", event, decoderOf(t, l.Row).json(t, row))
+		}
+	}
+}

@@ -21,6 +21,9 @@ type condition struct {
 	open   bool // it matches every value
 }
 
+// pins reports whether a match tells the value.
+func (c *condition) pins() bool { return len(c.values) == 1 && !c.open }
+
 // newMatcher returns nil for an empty match.
 func newMatcher(match spec.Match, fields *fieldEncoder) *matcher {
 	if len(match) == 0 {
@@ -61,7 +64,8 @@ type choice struct {
 func choose(choices []*choice) (err error) {
 	taken := false
 	for _, c := range choices {
-		if c.joined = c.when == nil; !c.joined && !c.when.otherwise {
+		c.joined = c.when == nil
+		if c.when != nil && !c.when.otherwise {
 			if c.joined, err = c.when.matches(); err != nil {
 				return err
 			}
@@ -74,24 +78,4 @@ func choose(choices []*choice) (err error) {
 		}
 	}
 	return nil
-}
-
-// inDoubt reports whether the choices that an event joined allow several values at a tested node,
-// so that the row does not tell which one it had.
-func inDoubt(choices []*choice, tested *node) (doubt bool) {
-	for _, c := range choices {
-		if !c.joined || c.when == nil {
-			continue
-		}
-		doubt = doubt || c.when.otherwise
-		for i := range c.when.conditions {
-			if test := &c.when.conditions[i]; test.source[0].node == tested {
-				if len(test.values) == 1 && !test.open {
-					return false
-				}
-				doubt = true
-			}
-		}
-	}
-	return doubt
 }

@@ -18,7 +18,7 @@ type originals struct {
 	tests              bool // some `when` tests a path
 
 	json    jsonWriter
-	choices []*choice
+	tested  []*condition
 	text    []byte
 	encoded []byte
 }
@@ -29,7 +29,7 @@ func newOriginals(l *Layout, e *event) *originals {
 		verbatim = slices.Concat(verbatim, l.Time.From, f.From)
 	}
 	unstored := l.ignoredAmong(l.readPaths())
-	return &originals{event: e, verbatim: eventPlaces(e, verbatim), unstored: eventPlaces(e, unstored), tests: l.testedPaths() != nil, json: jsonWriter{event: e}}
+	return &originals{event: e, verbatim: eventPlaces(e, verbatim), unstored: eventPlaces(e, unstored), tests: l.testReaders() != nil, json: jsonWriter{event: e}}
 }
 
 // eventPlaces prepares those paths that lead into the event, each once and in a fixed order.
@@ -69,25 +69,22 @@ func (o *originals) collect(row *levelEncoder) ([]byte, error) {
 	return o.encoded, nil
 }
 
-// takeTested keeps the scalars that `when` tests out of the leftovers, unless they are in doubt.
+// takeTested keeps out of the leftovers each value that the `when` of a joined array or group tells.
 func (o *originals) takeTested(row *levelEncoder) error {
-	o.choices = row.appendChoices(o.choices[:0])
-	for _, c := range o.choices {
-		for i := 0; c.when != nil && i < len(c.when.conditions); i++ {
-			p := &c.when.conditions[i].source[0]
-			if p.node == nil || p.node.at == 0 {
-				continue
-			}
-			switch it := &o.event.tape.Items[p.node.at]; {
-			case it.Kind == value.KindObject: // it may hold nothing that is stored, yet "*" matched it
-				o.addText(p, []byte("{}"))
-			case it.Kind == value.KindArray:
-				o.addText(p, []byte("[]"))
-			case it.Mark&taken == 0 && (it.Implied || !inDoubt(o.choices, p.node)):
-				it.Mark |= taken
-				if err := o.add(p); err != nil {
-					return err
-				}
+	o.tested = row.appendTested(o.tested[:0])
+	for _, c := range o.tested {
+		p := &c.source[0]
+		if p.node == nil {
+			continue
+		}
+		switch it := &o.event.tape.Items[p.node.at]; {
+		case it.Kind == value.KindArray: // it may hold nothing that is stored, yet "*" matched it
+			o.addText(p, []byte("[]"))
+		case c.pins():
+			it.Mark |= taken
+		case it.Implied:
+			if err := o.add(p); err != nil {
+				return err
 			}
 		}
 	}

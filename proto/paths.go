@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"nestd/proto/spec"
+	"nestd/proto/value"
 )
 
 // These methods list the paths that a layout reads, each from the event.
@@ -28,22 +29,26 @@ func pathsOf(readers []spec.Reader) (paths []spec.Path) {
 	return paths
 }
 
-// testedPaths gives those of each `when`. An event that `skip` lets pass would also pass without the fields that it tests.
-func (l *Layout) testedPaths() (paths []spec.Path) {
-	add := func(when spec.Match) {
-		for _, c := range when {
-			if c.TestsPath() {
-				paths = append(paths, c.Path)
+// testReaders gives the paths that each `when` tests: as text, or without a type where any value will do.
+// It leaves out `skip`, since an event that passed it would also pass without the fields that it tests.
+func (l *Layout) testReaders() (readers []spec.Reader) {
+	l.Row.walk(func(array *Column) {
+		for _, c := range array.when {
+			if !c.TestsPath() {
+				continue
 			}
+			r := spec.Reader{Field: spec.Field{From: []spec.Path{c.Path}}}
+			if c.Values[0] != spec.AnyValue {
+				r.Type = value.String
+			}
+			readers = append(readers, r)
 		}
-	}
-	for _, level := range l.Levels() {
-		add(level.When)
-		for _, set := range level.ArraySets {
-			add(set.When)
-		}
-	}
-	return paths
+	})
+	return readers
+}
+
+func (l *Layout) readers() []spec.Reader {
+	return slices.Concat(l.headerReaders(), l.Pipeline.Readers(), l.testReaders())
 }
 
 func (l *Layout) expressionPaths() (paths []spec.Path) {
@@ -57,7 +62,7 @@ func (l *Layout) expressionPaths() (paths []spec.Path) {
 
 // readPaths gives every path whose value decides how an event is stored.
 func (l *Layout) readPaths() []spec.Path {
-	return slices.Concat(pathsOf(l.headerReaders()), pathsOf(l.Pipeline.Readers()), l.testedPaths(), l.expressionPaths())
+	return append(pathsOf(l.readers()), l.expressionPaths()...)
 }
 
 func (l *Layout) ignoredAmong(paths []spec.Path) []spec.Path {
@@ -68,11 +73,12 @@ func (l *Layout) ignoredAmong(paths []spec.Path) []spec.Path {
 // For a path that passes through a list, it gives the list's.
 func (l *Layout) respelledPaths() (paths []spec.Path) {
 	first := map[string]spec.Reader{}
-	for _, r := range slices.Concat(l.headerReaders(), l.Pipeline.Readers()) {
+	for _, r := range l.readers() {
 		for _, path := range r.From {
 			name := strings.ToLower(string(appendKeys([]byte(path.Meta), path.Keys)))
 			other, seen := first[name]
 			switch {
+			case r.Type == 0:
 			case !seen:
 				first[name] = r
 			case sameReading(r.Field, other.Field, max(len(r.From), len(other.From))):

@@ -202,13 +202,17 @@ func (a *elementEncoder) appendElement(dst []byte, h *header, extra []byte) []by
 	return protowire.AppendBytes(a.column.appendTag(dst), a.encoded)
 }
 
-// appendChoices appends the choices of each level that the event reached.
-func (v *levelEncoder) appendChoices(choices []*choice) []*choice {
-	choices = append(choices, v.choices...)
-	for _, group := range v.groups {
-		if group.choice.joined {
-			choices = group.appendChoices(choices)
+// appendTested appends the conditions of each array and group that the event joined.
+func (v *levelEncoder) appendTested(tested []*condition) []*condition {
+	for _, c := range v.choices {
+		for i := 0; c.joined && c.when != nil && i < len(c.when.conditions); i++ {
+			tested = append(tested, &c.when.conditions[i])
 		}
 	}
-	return choices
+	for _, group := range v.groups {
+		if group.choice.joined {
+			tested = group.appendTested(tested)
+		}
+	}
+	return tested
 }

@@ -66,7 +66,8 @@ func (p *privacy) open(m *Message) *Message {
 			attributes = append(attributes, path)
 		}
 	}
-	if p.done = nil; done != nil {
+	p.done = nil
+	if done != nil {
 		p.done = newTree(done)
 	}
 	if attributes == nil {
@@ -100,18 +101,19 @@ func markHashed(attributes map[string]string, keyID string, paths []spec.Path) m
 }
 
 func (p *privacy) apply(e *event) {
+	enter := func(i int32) { e.mark(i, entered) }
 	if p.done != nil {
-		walk(e, p.done, 0, func(int32) {}, func(i int32) {
+		walk(e, p.done, 0, enter, func(i int32) {
 			for end := e.tape.Items[i].End; i < end; i++ {
 				e.mark(i, hashed)
 			}
 		})
 	}
 	if p.hashed != nil {
-		walk(e, p.hashed, 0, func(int32) {}, func(i int32) { p.hashAll(e, i) })
+		walk(e, p.hashed, 0, enter, func(i int32) { p.hashAll(e, i) })
 	}
 	if p.ignored != nil {
-		walk(e, p.ignored, 0, func(i int32) { e.mark(i, entered) }, func(i int32) {
+		walk(e, p.ignored, 0, enter, func(i int32) {
 			e.mark(i, ignored|hidden)
 			e.altered = true
 		})

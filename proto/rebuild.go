@@ -58,7 +58,7 @@ func (b *Rebuilder) rebuild(key []byte, r *record) Message {
 	if path := l.Time.From[0]; path.Meta == "" && l.Pipeline.TimeOfDay == nil {
 		root.reach(path.Keys).offer(l.spell(&l.Time, protowire.AppendVarint(nil, uint64(r.time))))
 	}
-	l.restoreTested(root, r.payload)
+	restoreTested(root, l.Row, r.payload)
 
 	var data jx.Encoder
 	root.write(&data)
@@ -128,16 +128,14 @@ func (l *Layout) restoreCleared(root *tree, column *Column) {
 	}
 }
 
-// restoreTested gives the values that `when` tests to a record of format 1, which has no originals.
-// The arrays that it joined tell them.
-func (l *Layout) restoreTested(root *tree, payload []byte) {
-	joined := func(array *Column) bool {
-		_, found := l.Row.Find(payload, array)
-		return found
-	}
-	for _, set := range l.ArraySets {
-		for _, c := range set.When {
-			if !c.TestsPath() || c.Path.Meta != "" || !slices.ContainsFunc(set.Arrays, joined) {
+// restoreTested gives back the values that the `when` of each joined array and group tells. Where "*" matched
+// something of which nothing was stored, that was an object.
+func restoreTested(root *tree, parent *Column, message []byte) {
+	for len(message) > 0 {
+		column, wire, rest := parent.next(message)
+		message = rest
+		for _, c := range column.when {
+			if !c.TestsPath() || c.Path.Meta != "" {
 				continue
 			}
 			if target := root.reach(c.Path.Keys); c.Values[0] != spec.AnyValue {
@@ -145,6 +143,9 @@ func (l *Layout) restoreTested(root *tree, payload []byte) {
 				text.Str(c.Values[0])
 				target.offer(text.Buf)
 			}
+		}
+		if column.isArray() && column.IsStruct() {
+			restoreTested(root, column, wire)
 		}
 	}
 }
