@@ -61,9 +61,13 @@ type arrival struct {
 	window windowID
 	event  int32 // its index in the commit
 	bytes  uint32
-	before tally // the size of its window before the commit
-	listed bool  // openWindows had its window
+
+	// These are set in the first arrival of each window.
+	before, after tally // the window's size
+	listed        bool  // openWindows had the window before
 }
+
+func sameWindow(a, b *arrival) bool { return a.window == b.window }
 
 // sortByWindow keeps the order of arrival within a window. Pebble inserts sorted keys much faster.
 // Hashes are uniform, so a counting sort on their first bits leaves little for the comparison sort to do.
@@ -104,12 +108,12 @@ func runs[T any](all []T, same func(a, b *T) bool) iter.Seq[[]T] {
 // add logs the events. The windows that they open get one timer for each day, and those that they fill an urgent one.
 func (p *Partition) add(tx *tx, now time.Time, events []Event, order []arrival) {
 	at := now.UnixMicro()
-	p.open.lookUp(order)
+	p.open.grow(order)
 	var opened, full []windowID
 	for day := range runs(order, func(a, b *arrival) bool { return a.window.day() == b.window.day() }) {
-		for window := range runs(day, func(a, b *arrival) bool { return a.window == b.window }) {
+		for window := range runs(day, sameWindow) {
 			first := &window[0]
-			isNew, size := first.before == unknownSize, first.before
+			isNew := first.before == unknownSize
 			for i := range window {
 				event := &events[window[i].event]
 				e := entry{seq: tx.nextSeq(), arrival: at, id: event.ID, receipt: event.Receipt, body: event.Body}
@@ -117,15 +121,13 @@ func (p *Partition) add(tx *tx, now time.Time, events []Event, order []arrival) 
 					e.key = event.Key
 				}
 				p.events.put(tx, first.window, &e)
-				size = size.plus(tally{window[i].bytes, 1})
 			}
-			p.open.set(first.window, size)
 			if isNew {
 				opened = append(opened, first.window)
 			}
 			// A window from before a restart has to be counted, if its count matters.
 			uncounted := isNew && (first.listed || p.open.overflowed) && p.rules.MaxEvents > 0
-			if uncounted || !p.rules.full(first.before) && p.rules.full(size) {
+			if uncounted || !p.rules.full(first.before) && p.rules.full(first.after) {
 				full = append(full, first.window)
 			}
 		}

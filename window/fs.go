@@ -1,6 +1,7 @@
 package window
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -55,11 +56,19 @@ func (d *diskFS) open(open func() (vfs.File, error)) (vfs.File, error) {
 
 // Create lets a compaction fail on a full disk, which deletes its output. If it waited, it would keep the space
 // that the log needs for the commits that free more.
-func (d *diskFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+func (d *diskFS) Create(name string, category vfs.DiskWriteCategory) (file vfs.File, err error) {
+	create := func() (vfs.File, error) { return d.FS.Create(name, category) }
 	if category == "pebble-compaction" {
-		return d.FS.Create(name, category)
+		file, err = create()
+	} else {
+		file, err = d.open(create)
 	}
-	return d.open(func() (vfs.File, error) { return d.FS.Create(name, category) })
+	if err != nil || !isTable(name) {
+		return file, err
+	}
+	buffer := tableBuffers.Get().(*bufio.Writer)
+	buffer.Reset(file)
+	return &tableFile{file, buffer}, nil
 }
 
 func (d *diskFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -95,6 +104,29 @@ func (f diskFile) Write(b []byte) (written int, err error) {
 
 // Preallocate does nothing, since space that is taken and not written would not count against the budget.
 func (diskFile) Preallocate(_, _ int64) error { return nil }
+
+// tableFile is a table that is written in large pieces. Pebble would make two system calls for each block.
+type tableFile struct {
+	vfs.File
+	buffer *bufio.Writer
+}
+
+var tableBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 256<<10) }}
+
+func (f *tableFile) Write(b []byte) (int, error) { return f.buffer.Write(b) }
+func (f *tableFile) Sync() error                 { return errors.Join(f.buffer.Flush(), f.File.Sync()) }
+func (f *tableFile) SyncData() error             { return errors.Join(f.buffer.Flush(), f.File.SyncData()) }
+
+// SyncTo does nothing: it is only a hint, and the whole table is synced when it is finished.
+func (f *tableFile) SyncTo(int64) (fullSync bool, err error) { return false, nil }
+
+func (f *tableFile) Close() error {
+	err := errors.Join(f.buffer.Flush(), f.File.Close())
+	f.buffer.Reset(nil)
+	tableBuffers.Put(f.buffer)
+	f.buffer = nil
+	return err
+}
 
 // privateFS is the operating system's file system, with new files readable only by their owner.
 // Their directory is private already, so nobody can open one before its mode is set.

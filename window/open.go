@@ -28,10 +28,17 @@ type openWindows struct {
 	recent   [][]arrival // the commits since watch, each sorted by window
 }
 
-// lookUp fills in the present size of each arrival's window. The loop does nothing else, so that its cache misses overlap.
-func (o *openWindows) lookUp(order []arrival) {
-	for i := range order {
-		order[i].before, order[i].listed = o.sizes[order[i].window]
+// grow adds a commit's arrivals to the sizes, and records in the first arrival of each window what its size was and is.
+// It runs apart from copying the events, which would push the map out of the processor's cache.
+func (o *openWindows) grow(order []arrival) {
+	for window := range runs(order, sameWindow) {
+		first := &window[0]
+		first.before, first.listed = o.sizes[first.window]
+		first.after = first.before
+		for i := range window {
+			first.after = first.after.plus(tally{window[i].bytes, 1})
+		}
+		o.set(first.window, first.after)
 	}
 	if o.watching && len(order) > 0 {
 		o.recent = append(o.recent, order)

@@ -76,7 +76,8 @@ func (d *database) purge(ctx context.Context, release func()) error {
 	return err
 }
 
-func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
+func isLog(name string) bool   { return strings.HasSuffix(name, ".log") }
+func isTable(name string) bool { return strings.HasSuffix(name, ".sst") }
 
 // leftOver returns those of the named files that still exist, and are logs or tables that are not in use.
 func (d *database) leftOver(names []string) ([]string, error) {
@@ -86,7 +87,7 @@ func (d *database) leftOver(names []string) ([]string, error) {
 	}
 	waiting := map[string]bool{}
 	for _, name := range present {
-		waiting[name] = isLog(name) || strings.HasSuffix(name, ".sst")
+		waiting[name] = isLog(name) || isTable(name)
 	}
 	levels, err := d.SSTables()
 	for _, table := range slices.Concat(levels...) {
