@@ -20,13 +20,16 @@ func storedIDs(l *proto.Layout, events []proto.Event) (lines []string) {
 	return lines
 }
 
+// keyValues has values, as JSON, of each type that a key may have.
+var keyValues = map[string][]string{
+	"STRING": {`""`, `"é,\"x"`}, "BYTES": {`"AP8="`, `"YQ=="`}, "INT64": {"0", "-7"}, "BOOL": {"true", "false"},
+	"NUMERIC": {"0", "100", "-1.50", "0.000000001"}, "BIGNUMERIC": {`"1e30"`, `"0.25"`},
+	"TIMESTAMP": {`"1969-12-31 23:59:59.5"`, `"2026-05-01 10:00"`}, "DATE": {`"1960-01-01"`, `"2026-05-01"`},
+	"DATETIME": {`"2026-05-01 10:00"`, `"2026-05-01 10:00:00.12"`}, "TIME": {`"00:00"`, `"10:00:01.000001"`},
+}
+
 func TestStoredIDsFindsEntitiesOfEveryKeyType(t *testing.T) {
-	for kind, values := range map[string][]string{
-		"STRING": {`""`, `"é,\"x"`}, "BYTES": {`"AP8="`}, "INT64": {"0", "-7"}, "BOOL": {"true", "false"},
-		"NUMERIC": {"0", "100", "-1.50", "0.000000001"}, "BIGNUMERIC": {`"1e30"`, `"0.25"`},
-		"TIMESTAMP": {`"1969-12-31 23:59:59.5"`, `"2026-05-01 10:00"`}, "DATE": {`"1960-01-01"`, `"2026-05-01"`},
-		"DATETIME": {`"2026-05-01 10:00"`, `"2026-05-01 10:00:00.12"`}, "TIME": {`"00:00"`, `"10:00:01.000001"`},
-	} {
+	for kind, values := range keyValues {
 		t.Run(kind, func(t *testing.T) {
 			e, l := newEngine(t), layoutOf(t, "time: at\nkey: {k: "+kind+", other: STRING}\narrays: {items: {fields: {n: INT64}}}")
 			var lines []string

@@ -99,7 +99,7 @@ func (c *Compactor) merge(ctx context.Context, jobs *query.Jobs, before Count) (
 // table gets the table, if its columns are the config's.
 func (c *Compactor) table(ctx context.Context) (*bq.Table, error) {
 	name := c.Layout.Pipeline.Table
-	table, err := query.Retry(ctx, func(ctx context.Context) (*bq.Table, error) {
+	table, err := fault.RetryValue(ctx, func(ctx context.Context) (*bq.Table, error) {
 		return c.BigQuery.Tables.Get(name.Project, name.Dataset, name.Name).Context(ctx).Do()
 	})
 	if err != nil {

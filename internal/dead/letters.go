@@ -64,7 +64,7 @@ func Open(ctx context.Context, endpoints gcp.Endpoints, project string, pipeline
 }
 
 func (b *Box) describe(ctx context.Context, name spec.Table) (*bq.Table, error) {
-	table, err := query.Retry(ctx, func(ctx context.Context) (*bq.Table, error) {
+	table, err := fault.RetryValue(ctx, func(ctx context.Context) (*bq.Table, error) {
 		return b.jobs.Service.Tables.Get(name.Project, name.Dataset, name.Name).Context(ctx).Do()
 	})
 	return table, explain("get table "+name.String(), err)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
 
 	bq "google.golang.org/api/bigquery/v2"
 	"google.golang.org/api/googleapi"
@@ -36,7 +35,7 @@ func (j *Jobs) start(ctx context.Context, query string, dryRun bool) (*bq.Job, e
 			Query:  &bq.JobConfigurationQuery{Query: query, UseLegacySql: new(false)},
 		},
 	}
-	started, err := Retry(ctx, func(ctx context.Context) (*bq.Job, error) {
+	started, err := fault.RetryValue(ctx, func(ctx context.Context) (*bq.Job, error) {
 		return j.Service.Jobs.Insert(j.Project, job).Context(ctx).Do()
 	})
 	if refusal, ok := errors.AsType[*googleapi.Error](err); ok && refusal.Code == http.StatusConflict {
@@ -62,7 +61,7 @@ func (j *Jobs) Run(ctx context.Context, query string, visit func(Row) error) err
 	}
 	ref := job.JobReference
 	for token, done := "", false; !done; {
-		page, err := Retry(ctx, func(ctx context.Context) (*bq.GetQueryResultsResponse, error) { // waits up to 10 s for the job
+		page, err := fault.RetryValue(ctx, func(ctx context.Context) (*bq.GetQueryResultsResponse, error) { // waits up to 10 s for the job
 			return j.Service.Jobs.GetQueryResults(j.Project, ref.JobId).Location(ref.Location).
 				FormatOptionsUseInt64Timestamp(true).PageToken(token).Context(ctx).Do()
 		})
@@ -80,7 +79,7 @@ func (j *Jobs) Run(ctx context.Context, query string, visit func(Row) error) err
 		}
 		token, done = page.PageToken, page.JobComplete && page.PageToken == ""
 	}
-	job, err = Retry(ctx, func(ctx context.Context) (*bq.Job, error) {
+	job, err = fault.RetryValue(ctx, func(ctx context.Context) (*bq.Job, error) {
 		return j.Service.Jobs.Get(j.Project, ref.JobId).Location(ref.Location).Context(ctx).Do()
 	})
 	if err != nil {
@@ -90,21 +89,4 @@ func (j *Jobs) Run(ctx context.Context, query string, visit func(Row) error) err
 		j.Billed += job.Statistics.Query.TotalBytesBilled
 	}
 	return nil
-}
-
-// Retry repeats a call through about half a minute of passing faults.
-func Retry[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
-	for pause := 250 * time.Millisecond; ; pause *= 2 {
-		attempt, cancel := context.WithTimeout(ctx, time.Minute)
-		result, err := call(attempt)
-		cancel()
-		if err == nil || fault.Classify(err) != fault.Transient || pause > 16*time.Second {
-			return result, err
-		}
-		select {
-		case <-ctx.Done():
-			return result, ctx.Err()
-		case <-time.After(pause):
-		}
-	}
 }
