@@ -13,66 +13,75 @@ import (
 	"nestd/window"
 )
 
-// Lanes for each table. The real service takes about 10 MB/s on each.
-const (
-	rowLanes    = 32
-	letterLanes = 4
+// tableKind is what differs between a pipeline's two tables.
+type tableKind struct {
+	// name is also the metadata under which the table's identity is saved.
+	name       string
+	writing    string // the activity, in problems
+	maxWriters int
+}
+
+var (
+	rowTable        = &tableKind{"table", "writing rows", maxAppends}
+	deadLetterTable = &tableKind{"dead-letter table", "writing dead letters", 4}
 )
 
-// destination is a table, the shelf whose rows go there, and the lanes between them.
+// destination keeps one table ready for the layout in force, and notices when it has been dropped and made again.
 type destination struct {
-	pipeline *Pipeline
-	table    Table
-	shelf    *window.Partition
-	letters  bool
-	activity string // in problems
-	note     string // where the table's identity is saved
-	lanes    []*lane
-	changed  chan struct{} // the layout did, or the table
+	*core
+	kind      *tableKind
+	sink      Sink
+	partition *window.Partition // whose rows go there
+	changed   signal            // the layout did, or the table
 
-	generation atomic.Int64                 // rises when the table turns out to be a new one
-	prepared   atomic.Pointer[proto.Layout] // whose columns the table is known to have
-	checks     atomic.Int64                 // begun so far
-
-	mu       sync.Mutex
+	prepared atomic.Pointer[proto.Layout] // whose columns the table is known to have
+	checks   atomic.Int64                 // begun so far
+	checking sync.Mutex
 	lastErr  error
-	identity string
+
+	// The partition's remembered ids are those of the table that info names. They change together, under mu.
+	mu   sync.RWMutex
+	info TableInfo
 }
 
-func (p *Pipeline) newDestination(table Table, shelf *window.Partition) (*destination, error) {
-	d := &destination{pipeline: p, table: table, shelf: shelf, changed: make(chan struct{}, 1), activity: "writing rows", note: "table"}
-	lanes := rowLanes
-	if d.letters = shelf == p.store.DeadLetters; d.letters {
-		d.activity, d.note, lanes = "writing dead letters", "dead-letter table", letterLanes
-	}
-	for i := range lanes {
-		d.lanes = append(d.lanes, &lane{destination: d, index: i, wake: make(chan struct{}, 1)})
-	}
-	for _, b := range shelf.Recovered() {
-		l := d.lanes[b.Writer]
-		l.batch, l.inherited, l.uncertain = b, true, true
-	}
-	identity, err := p.store.Metadata(d.note)
-	d.identity = string(identity)
-	return d, err
+func newDestination(c *core, kind *tableKind, sink Sink, partition *window.Partition) (*destination, error) {
+	identity, err := c.store.Metadata(kind.name)
+	return &destination{core: c, kind: kind, sink: sink, partition: partition, changed: newSignal(), info: TableInfo{Identity: string(identity)}}, err
 }
 
-// ensure prepares the table, unless that was done for this layout.
-func (d *destination) ensure(ctx context.Context, layout *proto.Layout) error {
-	if d.prepared.Load() == layout {
+func (d *destination) table() TableInfo {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.info
+}
+
+// whileTableIs calls do unless the table has another identity, which cannot change during the call.
+func (d *destination) whileTableIs(identity string, do func()) (called bool) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	if d.info.Identity != identity {
+		return false
+	}
+	do()
+	return true
+}
+
+// ensure prepares the table, unless that was done for the layout in force.
+func (d *destination) ensure(ctx context.Context) error {
+	if d.prepared.Load() == d.layouts.current() {
 		return nil
 	}
 	return d.verify(ctx)
 }
 
-func (d *destination) doubt() { d.prepared.Store(nil) }
+// invalidate makes the next ensure look at the table again.
+func (d *destination) invalidate() { d.prepared.Store(nil) }
 
-// verify prepares the table, and forgets the ids that were written to an earlier one of its name.
-// Lanes that ask together share an answer.
+// verify prepares the table. Writers that ask together share an answer.
 func (d *destination) verify(ctx context.Context) error {
 	asked := d.checks.Load()
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.checking.Lock()
+	defer d.checking.Unlock()
 	if d.checks.Load() == asked {
 		d.checks.Add(1)
 		d.lastErr = d.prepare(ctx)
@@ -80,52 +89,50 @@ func (d *destination) verify(ctx context.Context) error {
 	return d.lastErr
 }
 
+// prepare forgets the ids that were written to an earlier table of the same name.
 func (d *destination) prepare(ctx context.Context) error {
-	p := d.pipeline
-	ctx, cancel := context.WithTimeout(ctx, p.deadline)
-	defer cancel()
-	layout := p.Layout()
-	identity, err := d.table.Prepare(ctx, layout)
+	layout := d.layouts.current()
+	info, err := d.sink.Prepare(ctx, layout)
 	if err != nil {
-		return serviceError{err}
+		return retryable(err)
 	}
-	if identity != d.identity {
-		if d.identity != "" {
-			p.log.Warn("the table has been recreated, so the ids written to the old one are forgotten", zap.Bool("dead_letters", d.letters))
-			d.noteChange()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if info.Identity != d.info.Identity {
+		if d.info.Identity != "" {
+			d.log.Warn("the table has been recreated, so the ids written to the old one are forgotten", zap.Bool("dead_letters", d.kind == deadLetterTable))
+			d.changed.send()
 		}
-		if err := d.shelf.ClearDedupeIndex(map[string][]byte{d.note: []byte(identity)}); err != nil {
+		if err := d.partition.ClearDedupeIndex(map[string][]byte{d.kind.name: []byte(info.Identity)}); err != nil {
 			return err
 		}
-		d.identity = identity
-		d.generation.Add(1)
 	}
+	d.info = info
 	d.prepared.Store(layout)
 	return nil
 }
 
-func (d *destination) noteChange() { signal(d.changed) }
-
-// keep prepares the table and its views whenever the config changes, so that new columns have spread
-// by the time that rows need them, and now and then to notice if the table was dropped.
-// It calls tried after the first attempt, unless that ends the pipeline.
-func (d *destination) keep(ctx context.Context, tried func()) {
+// keep prepares the table and its views whenever the config changes, so that new columns have spread by the time that
+// rows need them, and every few minutes, to notice if the table was dropped. It calls tried after each attempt that
+// does not end the pipeline.
+func (d *destination) keep(ctx context.Context, tried func()) error {
 	const period = 5 * time.Minute
-	p := d.pipeline
-	proven, staleViews := !p.strict, !d.letters && p.updateViews != nil
-	for failures := 0; ctx.Err() == nil; {
-		activity, err := "preparing the "+d.note, d.verify(ctx)
-		if failures++; err != nil && !proven && fault.Classify(err).Stops(failures) {
-			p.fail(err)
-			return
+	hasViews := d.kind == rowTable && d.options.UpdateViews != nil
+	proven, staleViews := !d.options.Strict, hasViews
+	for failures := 1; ctx.Err() == nil; failures++ {
+		err := d.verify(ctx)
+		if err != nil && ctx.Err() == nil && (!isRetryable(err) || !proven && fault.Classify(err).Stops(failures)) {
+			return err
 		}
 		tried()
-		if p.problems.note(ctx, activity, err); err == nil && staleViews {
-			err = d.keepViews(ctx)
+		proven = proven || err == nil
+		d.problems.note(ctx, "preparing the "+d.kind.name, err)
+		if err == nil && staleViews {
+			err = d.updateViews(ctx)
 			staleViews = err != nil
 		}
 		wait := period
-		if proven = proven || d.prepared.Load() != nil; err == nil {
+		if err == nil {
 			failures = 0
 		} else {
 			wait = fault.Classify(err).Backoff(failures)
@@ -134,16 +141,17 @@ func (d *destination) keep(ctx context.Context, tried func()) {
 		case <-ctx.Done():
 		case <-time.After(wait):
 		case <-d.changed:
-			staleViews = !d.letters && p.updateViews != nil
+			staleViews = hasViews
 		}
 	}
+	return nil
 }
 
-// keepViews can fail without holding up any row.
-func (d *destination) keepViews(ctx context.Context) error {
-	attempt, cancel := context.WithTimeout(ctx, d.pipeline.deadline)
+// updateViews can fail without holding up any row.
+func (d *destination) updateViews(ctx context.Context) error {
+	attempt, cancel := context.WithTimeout(ctx, d.options.Deadline)
 	defer cancel()
-	err := d.pipeline.updateViews(attempt, d.pipeline.Layout())
-	d.pipeline.problems.note(ctx, "updating the views", err)
+	err := d.options.UpdateViews(attempt, d.layouts.current())
+	d.problems.note(ctx, "updating the views", err)
 	return err
 }

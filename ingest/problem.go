@@ -48,7 +48,8 @@ func (ps *problems) note(ctx context.Context, activity string, err error) {
 		p = &loggedProblem{Problem: Problem{Activity: activity, Since: time.Now()}}
 		ps.current[activity] = p
 	}
-	if p.Message = err.Error(); time.Since(p.logged) >= time.Minute {
+	p.Message = err.Error()
+	if time.Since(p.logged) >= time.Minute {
 		p.logged = time.Now()
 		ps.log.Warn("trouble "+activity, zap.String("error", p.Message))
 	}
@@ -61,6 +62,12 @@ func (ps *problems) clear(activity string) {
 		ps.log.Info("no more trouble "+activity, zap.Duration("after", time.Since(p.Since).Round(time.Millisecond)))
 		delete(ps.current, activity)
 	}
+}
+
+func (ps *problems) has(activity string) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return ps.current[activity] != nil
 }
 
 func (ps *problems) list() (list []Problem) {

@@ -9,115 +9,101 @@ import (
 	"go.uber.org/zap"
 )
 
-// How the ten seconds after SIGTERM are spent, counted from it.
+// How the ten seconds after SIGTERM are spent.
 const (
-	flushUntil = 7 * time.Second // without a state directory: writing what is held
-	ackUntil   = 9 * time.Second // acks on their way, then giving back the rest
+	commitUntil = 3 * time.Second // storing the messages that have been pulled
+	writeUntil  = 7 * time.Second // under AckWhenWritten: writing what is held
+	lastAcks    = time.Second     // after that, acking the last batches
+	ackUntil    = writeUntil + lastAcks
+	giveBackFor = 1500 * time.Millisecond // last, giving back the messages that are not acked
 )
 
-var errStopped = errors.New("stopped")
+var errStopped = errors.New("the pipeline has stopped")
 
-// Run moves events until ctx ends, and returns within ten seconds of that. It returns an error only if
-// the store fails, or under Strict; a failure of Pub/Sub or BigQuery is a Problem in Status.
+// stages are the contexts of one Run. They end one after the other when it is told to stop, and all at once when it fails.
+type stages struct {
+	pulling, committing, writing, acking context.Context
+
+	alive       context.Context
+	end         context.CancelCauseFunc
+	stopWriting context.CancelFunc
+}
+
+func newStages(stop context.Context) *stages {
+	s := &stages{}
+	s.alive, s.end = context.WithCancelCause(context.WithoutCancel(stop))
+	stage := func(lasts time.Duration) (context.Context, context.CancelFunc) {
+		ctx, cancel := outlive(stop, lasts)
+		context.AfterFunc(s.alive, cancel)
+		return ctx, cancel
+	}
+	s.pulling, _ = stage(0)
+	s.committing, _ = stage(commitUntil)
+	s.writing, s.stopWriting = stage(writeUntil)
+	s.acking, _ = stage(ackUntil)
+	return s
+}
+
+// check ends the run if err is not nil.
+func (s *stages) check(err error) {
+	if err != nil {
+		s.end(err)
+	}
+}
+
+// Run moves events until ctx ends, and returns within ten seconds of that. It may be called once. It returns an error
+// only if the store fails, if a sink's failure is Permanent, or under Options.Strict. Other failures are Problems in Status.
 func (p *Pipeline) Run(ctx context.Context) error {
-	alive, fail := context.WithCancelCause(context.WithoutCancel(ctx))
-	p.fail = fail
-	pulling, stopPulling := context.WithCancel(alive)
-	writing, stopWriting := context.WithCancel(alive)
-	defer stopWriting()
-	defer context.AfterFunc(ctx, func() {
-		stopPulling()
-		time.AfterFunc(flushUntil, stopWriting)
-		time.AfterFunc(ackUntil, func() { fail(errStopped) })
-	})()
-
-	writers, acks := &tasks{ctx: writing, fail: fail}, &tasks{ctx: alive, fail: fail, slots: make(chan struct{}, 32)}
-	var tried sync.WaitGroup
-	for _, d := range []*destination{p.rows, p.letters} {
-		tried.Add(1)
-		done := sync.OnceFunc(tried.Done)
-		writers.run(func(ctx context.Context) error { defer done(); d.keep(ctx, done); return nil })
-		for _, l := range d.lanes {
-			writers.run(l.run)
-		}
+	defer p.endLife()
+	stages := newStages(ctx)
+	defer stages.end(nil)
+	var background, acks, firstTries sync.WaitGroup
+	start := func(task func(context.Context) error) { background.Go(func() { stages.check(task(stages.writing)) }) }
+	for _, pool := range p.pools() {
+		firstTries.Add(1)
+		tried := sync.OnceFunc(firstTries.Done)
+		background.Go(func() {
+			defer tried()
+			stages.check(pool.destination.keep(stages.writing, tried))
+		})
+		start(pool.run)
 	}
-	writers.run(p.tend)
-	writers.run(p.reclaim)
+	house := housekeeper{p.core, p.Status}
+	start(house.age)
+	start(house.reclaim)
 
-	if p.subscription != nil {
-		writers.run(p.renewLeases)
+	if p.source != nil {
 		// A table that does not suit the config should be found before events are stored under that config.
-		patience, ready := context.WithTimeout(pulling, 5*time.Second)
-		writers.run(func(context.Context) error { tried.Wait(); ready(); return nil })
+		patience, ready := context.WithTimeout(stages.pulling, 5*time.Second)
+		background.Go(func() { firstTries.Wait(); ready() })
+		background.Go(func() { p.source.leases.keep(stages.writing) })
 		<-patience.Done()
-		if err := p.pull(pulling, acks); err != nil {
-			fail(err)
+		if stages.alive.Err() == nil {
+			p.source.run(stages, &acks)
 		}
 	}
-	<-pulling.Done()
+	<-stages.pulling.Done()
 
-	if p.store.InMemory() {
-		p.Flush(writing)
+	if p.options.Ack == AckWhenWritten {
+		_ = p.Flush(stages.writing) // what is left is given back
 	}
-	stopWriting()
-	writers.Wait()
+	stages.stopWriting()
+	background.Wait()
 	acks.Wait()
-	if unwritten := p.leases.abandon(); len(unwritten) > 0 {
-		p.log.Warn("giving back the messages that could not be written in time", zap.Int("messages", len(unwritten)))
-		p.problems.note(alive, "giving back messages", p.subscription.Extend(alive, unwritten, 0))
+	if p.source != nil {
+		p.giveBack(ctx)
 	}
-	if fail(errStopped); !errors.Is(context.Cause(alive), errStopped) {
-		return context.Cause(alive)
-	}
-	return nil
+	return context.Cause(stages.alive)
 }
 
-// Flush closes every window, and waits until Run has written them all and acked their messages, or ctx ends.
-func (p *Pipeline) Flush(ctx context.Context) {
-	p.flushing.Store(true)
-	defer p.flushing.Store(false)
-	for ctx.Err() == nil && (p.store.Stats().Held > 0 || !p.watchdog.idle()) {
-		if p.store.Stats().Held > 0 {
-			p.rows.lanes[0].nudge()
-			p.letters.lanes[0].nudge()
-		}
-		sleep(ctx, 5*time.Millisecond)
+// giveBack returns the messages that were pulled and not acked to the subscription.
+func (p *Pipeline) giveBack(stop context.Context) {
+	ackIDs := p.source.leases.unacked()
+	if len(ackIDs) == 0 {
+		return
 	}
-}
-
-// tasks are goroutines whose first error ends the pipeline.
-type tasks struct {
-	sync.WaitGroup
-	ctx   context.Context
-	fail  context.CancelCauseFunc
-	slots chan struct{} // if set, run waits for one
-}
-
-func (t *tasks) run(task func(context.Context) error) {
-	if t.slots != nil {
-		t.slots <- struct{}{}
-	}
-	t.Go(func() {
-		if err := task(t.ctx); err != nil {
-			t.fail(err)
-		}
-		if t.slots != nil {
-			<-t.slots
-		}
-	})
-}
-
-// signal leaves word in a channel with room for one, unless there is some already.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
+	p.log.Warn("giving back the messages that could not be finished in time", zap.Int("messages", len(ackIDs)))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(stop), giveBackFor)
+	defer cancel()
+	p.problems.note(ctx, "giving back messages", p.options.Subscription.Extend(ctx, ackIDs, 0))
 }

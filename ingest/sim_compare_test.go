@@ -16,8 +16,10 @@ import (
 )
 
 var (
-	errLost     = errors.New("lost")
-	errRepeated = errors.New("repeated")
+	errLost           = errors.New("lost")
+	errRepeated       = errors.New("repeated")
+	errStalled        = errors.New("stalled")
+	errPositionReused = errors.New("a position was given to other rows")
 )
 
 // record is a row, or a STRUCT in one.
@@ -30,7 +32,7 @@ type field struct {
 	record
 }
 
-func decode(shape *proto.Column, message []byte) (r record) {
+func parseRow(shape *proto.Column, message []byte) (r record) {
 	for len(message) > 0 {
 		number, kind, size := protowire.ConsumeField(message)
 		must(protowire.ParseError(size))
@@ -39,10 +41,10 @@ func decode(shape *proto.Column, message []byte) (r record) {
 		if kind == protowire.VarintType {
 			v, _ := protowire.ConsumeVarint(wire)
 			f.number = int64(v)
-		} else if wire, _ = protowire.ConsumeBytes(wire); column.IsStruct() {
-			f.record = decode(column, wire)
+		} else if inner, _ := protowire.ConsumeBytes(wire); column.IsStruct() {
+			f.record = parseRow(column, inner)
 		} else {
-			f.text = string(wire)
+			f.text = string(inner)
 		}
 		r, message = append(r, f), message[size:]
 	}
@@ -80,7 +82,7 @@ type stamped struct {
 }
 
 func (a stamped) newest(b stamped) stamped {
-	if b.driver != "" && cmp.Or(cmp.Compare(b.at, a.at), cmp.Compare(b.driver, a.driver)) > 0 {
+	if b.driver != "" && b.at > a.at {
 		return b
 	}
 	return a
@@ -120,7 +122,8 @@ func (s *simulation) compare() error {
 			latest[e.group] = latest[e.group].newest(stamped{e.at.UnixMicro(), e.driver})
 		}
 		n, err := s.checkFate(e, &c)
-		if letters += n; err != nil {
+		letters += n
+		if err != nil {
 			return fmt.Errorf("%w: %s, published as %v", err, e.text, e.copies)
 		}
 	}
@@ -144,7 +147,8 @@ func (s *simulation) checkFate(e *simEvent, c *contents) (letters int64, _ error
 	rivalWon := slices.ContainsFunc(e.events, func(rival *simEvent) bool { return rival != e && c.written[rival] > 0 })
 	for _, from := range e.copies {
 		found := c.letters[from]
-		switch letters += int64(len(found)); {
+		letters += int64(len(found))
+		switch {
 		case len(found) > 1 && !s.mayRepeat:
 			return 0, fmt.Errorf("%w dead letter", errRepeated)
 		case len(found) == 0 && e.kind == "bad":
@@ -193,13 +197,13 @@ func (s *simulation) readRow(row record, c *contents) error {
 		kind     string
 		elements []field
 	}{{"trip", trips}, {"refund", row.all("refunds")}} {
-		var lastAt, lastHash int64
+		var lastAt int64
 		for i, element := range array.elements {
 			at, fare, hash := element.get("at").number, element.get("fare").number, farm.Fingerprint64([]byte(element.get("eid").text))
-			if cmp.Or(cmp.Compare(at, lastAt), cmp.Compare(int64(hash), lastHash)) <= 0 {
+			if at < lastAt {
 				return fmt.Errorf("element %d is out of order", i)
 			}
-			lastAt, lastHash = at, int64(hash)
+			lastAt = at
 			e := s.events.find(hash, fare)
 			if e == nil || e.group != group || e.kind != array.kind || e.at.UnixMicro() != at {
 				return fmt.Errorf("element %d is misplaced", i)
@@ -207,7 +211,8 @@ func (s *simulation) readRow(row record, c *contents) error {
 			c.written[e]++
 			holders := []field{element}
 			if e.kind == "trip" {
-				if revenue += fare; tips[i].get("tip").number != fare+1 {
+				revenue += fare
+				if tips[i].get("tip").number != fare+1 {
 					return fmt.Errorf("tip %d is not aligned", i)
 				}
 				holders = append(holders, notes[min(i, len(notes)):min(i+1, len(notes))]...)

@@ -164,8 +164,9 @@ func (e *eventSource) next() *simEvent {
 	if event.isElement() && e.chance(e.poisonRate) && len(event.events) == 0 {
 		event.fare = poisonFare
 	}
-	if event.kind == "profile" || e.chance(0.3) {
-		event.driver = pick(e.simulation, "ann", "bo", "cy", "di")
+	if event.kind == "profile" || event.kind != "bad" && e.chance(0.3) {
+		// Events of one time name one driver, since the simulation does not follow which of them arrives last.
+		event.driver = []string{"ann", "bo", "cy", "di"}[event.at.Unix()/60%4]
 	}
 	if event.isElement() && e.chance(0.5) {
 		event.note = strings.Repeat("n", pick(e.simulation, 1, 20, 200))

@@ -56,11 +56,11 @@ func (r *ruleCheck) observe(s *simulation) {
 		r.idleHorizon = later(r.idleHorizon, now)
 	}
 	r.latestClock = later(r.latestClock, now)
-	if now.Before(r.latestClock) || s.squeezed || s.pipeline.flushing.Load() {
+	if now.Before(r.latestClock) || s.squeezed || s.pipeline.closeAll.Load() {
 		r.suspended = true
 	} else if r.suspended { // until the sweep that may have begun is over
-		sealed := slices.ContainsFunc(s.pipeline.rows.lanes, func(l *lane) bool { return l.batch != nil })
-		r.suspended = sealed || s.pipeline.store.Rows.Due(s.pipeline.moment())
+		sealed := slices.ContainsFunc(s.pipeline.rows.writers, func(w *writer) bool { return w.batch != nil })
+		r.suspended = sealed || s.pipeline.store.Rows.Due(s.pipeline.watermark())
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"nestd/internal/config"
-	"nestd/proto"
 	"nestd/proto/spec"
 	"nestd/window"
 )
@@ -22,6 +21,7 @@ const (
 	honest sabotage = iota
 	ackBeforeSync
 	changeSealedBatch
+	reusePosition
 )
 
 const simBudget = 1 << 30
@@ -51,14 +51,11 @@ type simulation struct {
 	letters *fakeTable
 	rules   ruleCheck
 
-	pipeline *Pipeline
-	disk     *vfs.MemFS
-	snapshot *vfs.MemFS
-	dead     bool       // the power is off, and nothing that the pipeline does has any effect
-	unacked  [][]string // accepted, and waiting for their sync
-	stepping []*lane
-	squeezed bool
-	calm     bool // no faults for now
+	*instance // the one that is acting
+	disk      *vfs.MemFS
+	snapshot  *vfs.MemFS
+	depth     int  // of meanwhile
+	calm      bool // no faults for now
 
 	mayRepeat bool
 }
@@ -68,8 +65,10 @@ func newSimulation(seed uint64, sabotage sabotage) *simulation {
 	s.stateless, s.faultRate = s.chance(0.25), pick(s, 0, 0.05, 0.2, 0.4)
 	s.jumps, s.squeezes, s.disasters = s.chance(0.3), s.chance(0.25), s.chance(0.2)
 	s.crashes = s.chance(0.8) && (!s.stateless || s.disasters)
+	s.instance = &instance{storeOptions: s.localStore, storeFailed: must}
 	s.events = newEventSource(s)
-	if s.batchBytes = pick(s, 1, 300, 4000, 0); s.events.burst > 100 {
+	s.batchBytes = pick(s, 1, 300, 4000, 0)
+	if s.events.burst > 100 {
 		s.batchBytes = pick(s, 20_000, 0, 0)
 	}
 	s.pubsub = &fakeSubscription{simulation: s, deliveries: map[string]*fakeMessage{}}
@@ -118,7 +117,8 @@ func (s *simulation) run() (err error) {
 	}()
 	s.start()
 	for range s.events.actions {
-		if s.act(); s.dead {
+		s.act()
+		if s.dead {
 			s.restart()
 		}
 		must(balance(s.pipeline.store.Stats().Totals))
@@ -134,7 +134,7 @@ func (s *simulation) act() {
 	case n < 82:
 		s.advance(pick(s, time.Second, 20*time.Second, 2*time.Minute, 11*time.Minute, time.Hour, 7*time.Hour))
 	case n < 85:
-		s.runLanes()
+		s.runWriters()
 	case n < 86:
 		s.settle()
 	case n < 89:
@@ -156,7 +156,8 @@ func (s *simulation) act() {
 func (s *simulation) work() {
 	switch n := s.IntN(100); {
 	case n < 20:
-		if s.events.publish(); s.chance(0.5) {
+		s.events.publish()
+		if s.chance(0.5) {
 			s.receive(4 * s.events.burst)
 		}
 	case n < 45:
@@ -167,29 +168,45 @@ func (s *simulation) work() {
 		s.rows.commitLate()
 		s.letters.commitLate()
 	case n < 65 && !s.dead: // the operating system writes back by itself
-		must(s.pipeline.store.Sync())
+		s.survives(s.pipeline.store.Sync())
 	case n < 90:
-		s.step(s.pipeline.rows.lanes[s.IntN(4)])
+		s.step(s.pipeline.rows.writers[s.IntN(4)])
 	default:
-		s.step(s.pipeline.letters.lanes[s.IntN(2)])
+		s.step(s.pipeline.deadLetters.writers[s.IntN(2)])
 	}
 }
 
-func (s *simulation) start() {
+// meanwhile lets the rest of the world go on in the middle of something, such as an append.
+func (s *simulation) meanwhile() {
+	busy := 0.2
+	if s.events.burst > 100 { // such a run has few appends
+		busy = 0.5
+	}
+	s.depth++
+	defer func() { s.depth-- }()
+	for !s.calm && !s.dead && s.depth < 3 && s.chance(busy) {
+		switch {
+		case s.crashes && s.chance(0.05):
+			s.cutPower()
+		case s.disasters && !s.stateless && s.chance(0.05):
+			s.takeSnapshot()
+		default:
+			s.work()
+		}
+	}
+}
+
+func (s *simulation) localStore() window.Options {
 	options := window.Options{Budget: simBudget, Memory: 1 << 20, BatchBytes: s.batchBytes}
 	if !s.stateless {
 		options.Dir, options.FS = "/state/pipeline", s.disk
 	}
-	store, err := window.Open(options)
-	must(err)
-	s.pipeline, err = Open(Options{
-		Config: s.config.parse(), Store: store, Subscription: s.pubsub, Rows: s.rows, Letters: s.letters,
-		Now: s.now, Days: func(*proto.Layout, time.Time) proto.Days { return proto.AllDays },
-	})
-	must(err)
-	s.dead, s.squeezed, s.unacked = false, false, nil
-	s.listen()
-	s.note(fmt.Sprintf("start: stateless %t, batches of %d, %+v", s.stateless, s.batchBytes, s.config))
+	return options
+}
+
+func (s *simulation) takeSnapshot() {
+	s.note("snapshot")
+	s.snapshot = s.disk.CrashClone(vfs.CrashCloneCfg{})
 }
 
 // cutPower keeps what was synced. The pipeline's code runs on to the end of its step, to no effect.
@@ -208,9 +225,9 @@ func (s *simulation) stop() {
 	s.note("stop")
 	if s.stateless {
 		s.rules.suspend()
-		s.pipeline.flushing.Store(true)
-		s.runLanes()
-		_ = s.pubsub.Extend(s.ctx, s.pipeline.leases.abandon(), 0) // else they return when their leases end
+		s.pipeline.closeAll.Store(true)
+		s.runWriters()
+		_ = s.pubsub.Extend(s.ctx, s.pipeline.source.leases.unacked(), 0) // else they return when their leases end
 	}
 	s.dead = true
 }
@@ -239,10 +256,11 @@ func (s *simulation) reload() {
 	s.redraw()
 	s.note(fmt.Sprintf("reload: %+v", s.config))
 	layout, reopen, err := s.pipeline.Propose(s.config.parse())
-	if must(err); reopen {
+	must(err)
+	if reopen {
 		must(errors.New("a reload of windows and columns asks to reopen the pipeline"))
 	}
-	must(s.pipeline.Adopt(layout))
+	s.survives(s.pipeline.Adopt(layout))
 }
 
 func (s *simulation) redraw() {
@@ -269,16 +287,16 @@ func (s *simulation) advance(d time.Duration) {
 	}
 	s.note("wait " + d.String())
 	for end := s.elapsed + d; s.elapsed < end; {
-		if !s.stateless || len(s.pipeline.leases.held) == 0 {
+		if !s.stateless || len(s.pipeline.source.leases.held) == 0 {
 			s.elapsed = end
 			break
 		}
 		s.elapsed = min(end, s.elapsed+10*time.Second)
-		s.pipeline.renew(s.ctx)
+		s.pipeline.source.leases.renew(s.ctx)
 	}
 	if !s.squeezed { // a store that short of space forgets ids early
 		_, err := s.pipeline.store.Advance(d)
-		must(err)
+		s.survives(err)
 	}
 }
 
@@ -296,7 +314,8 @@ func (s *simulation) jump() {
 
 func (s *simulation) squeeze(on bool) {
 	budget := int64(simBudget)
-	if s.squeezed = on; on {
+	s.squeezed = on
+	if on {
 		budget = pick[int64](s, 200, 1000)
 		s.rules.suspend()
 	}
@@ -316,8 +335,7 @@ func (s *simulation) disaster() {
 		table.recreate()
 	case s.stateless:
 	case s.snapshot == nil:
-		s.note("snapshot")
-		s.snapshot = s.disk.CrashClone(vfs.CrashCloneCfg{})
+		s.takeSnapshot()
 	default:
 		s.note("the disk is lost, the snapshot restored, and the subscription sought back")
 		s.disk, s.snapshot, s.dead = s.snapshot, nil, true

@@ -55,14 +55,21 @@ func TestSeedReplaysExactly(t *testing.T) {
 }
 
 func TestSimulationCatchesSabotage(t *testing.T) {
-	for name, sabotage := range map[string]sabotage{"ack before the sync": ackBeforeSync, "a sealed batch changes": changeSealedBatch} {
+	for name, c := range map[string]struct {
+		sabotage
+		want error
+	}{
+		"ack before the sync":               {ackBeforeSync, errLost},
+		"a sealed batch changes":            {changeSealedBatch, errLost},
+		"a rejected position is used again": {reusePosition, errPositionReused},
+	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(300) {
-				s := newSimulation(seed, sabotage)
+				s := newSimulation(seed, c.sabotage)
 				if s.stateless || !s.crashes || s.faultRate == 0 || s.events.burst > 100 {
 					continue
 				}
-				if err := s.run(); errors.Is(err, errLost) {
+				if err := s.run(); errors.Is(err, c.want) {
 					if err := newSimulation(seed, honest).run(); err != nil {
 						t.Fatalf("seed %d fails without sabotage too: %v", seed, err)
 					}
@@ -70,7 +77,7 @@ func TestSimulationCatchesSabotage(t *testing.T) {
 					return
 				}
 			}
-			t.Error("no seed lost an event")
+			t.Errorf("no seed ended with %q", c.want)
 		})
 	}
 }

@@ -22,21 +22,31 @@ type Status struct {
 	// Overdue is how long ago the oldest window that is still held fell due. It includes waiting for a backlog.
 	Overdue time.Duration
 	// Lag is the age of the messages being read.
-	Lag      time.Duration
-	Paused   bool
-	Problems []Problem
+	Lag time.Duration
+	// Receiving says that the subscription has been seen to work, and has not kept failing since.
+	Receiving bool
+	Paused    bool // for want of room
+	Problems  []Problem
 	// Stuck says that some work has overrun every deadline, which no outage explains and a restart may cure.
 	Stuck bool
 }
 
 // Counts are what a pipeline has done.
 type Counts struct {
-	Size         proto.Size
-	Letters      map[proto.Cause]int64 // as they are made; a redelivered one counts again
+	Size    proto.Size
+	Letters map[proto.Cause]int64 // as they are made; a redelivered one counts again
+	// Reasons counts the same dead letters. Text is "" for rare reasons, and for BigQuery's, which may quote a value.
+	Reasons      map[Reason]int64
 	AppendErrors map[fault.Kind]int64
 	Appends      [len(AppendBounds) + 1]uint64 // by the first of AppendBounds that they took no longer than
 	AppendTime   time.Duration
 	Resent       int64
+}
+
+// Reason is why an event is a dead letter.
+type Reason struct {
+	Cause proto.Cause
+	Text  string
 }
 
 // AppendBounds sort appends by how long they took.
@@ -49,7 +59,10 @@ var AppendBounds = [...]time.Duration{
 func (p *Pipeline) Status() Status {
 	const stuckAfter = 5 * time.Minute
 	now := p.now()
-	s := Status{Config: p.Layout().Pipeline, Stats: p.store.Stats(), Paused: p.paused.Load(), Problems: p.problems.list()}
+	s := Status{Config: p.Layout().Pipeline, Stats: p.store.Stats(), Problems: p.problems.list()}
+	if p.source != nil {
+		s.Receiving, s.Paused = p.source.puller.receiving.Load(), p.source.puller.paused.Load()
+	}
 	s.Counts, s.Unmapped = p.counters.snapshot(), p.unmapped.Counts()
 	if !s.NextClose.IsZero() {
 		s.Overdue = max(now.Sub(s.NextClose), 0)
@@ -59,6 +72,7 @@ func (p *Pipeline) Status() Status {
 	return s
 }
 
+// counters keeps a pipeline's Counts.
 type counters struct {
 	mu     sync.Mutex
 	counts Counts
@@ -68,15 +82,20 @@ func (c *counters) update(change func(*Counts)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.counts.Letters == nil {
-		c.counts.Letters, c.counts.AppendErrors = map[proto.Cause]int64{}, map[fault.Kind]int64{}
+		c.counts.Letters, c.counts.Reasons, c.counts.AppendErrors = map[proto.Cause]int64{}, map[Reason]int64{}, map[fault.Kind]int64{}
 	}
 	change(&c.counts)
 }
 
-func (c *counters) noteLetters(letters []proto.DeadLetter) {
+func (c *counters) noteDeadLetters(reasons []Reason) {
+	const maxReasons = 50
 	c.update(func(counts *Counts) {
-		for _, l := range letters {
-			counts.Letters[l.Cause]++
+		for _, r := range reasons {
+			counts.Letters[r.Cause]++
+			if r.Cause == proto.Rejected || counts.Reasons[r] == 0 && len(counts.Reasons) >= maxReasons {
+				r.Text = ""
+			}
+			counts.Reasons[r]++
 		}
 	})
 }
@@ -92,7 +111,8 @@ func (c *counters) noteAppend(took time.Duration, err error) {
 	c.update(func(counts *Counts) {
 		bucket, _ := slices.BinarySearch(AppendBounds[:], took)
 		counts.Appends[bucket]++
-		if counts.AppendTime += took; err != nil {
+		counts.AppendTime += took
+		if err != nil {
 			counts.AppendErrors[fault.Classify(err)]++
 		}
 	})
@@ -103,7 +123,7 @@ func (c *counters) noteResent() { c.update(func(counts *Counts) { counts.Resent+
 func (c *counters) snapshot() (counts Counts) {
 	c.update(func(current *Counts) {
 		counts = *current
-		counts.Letters, counts.AppendErrors = maps.Clone(current.Letters), maps.Clone(current.AppendErrors)
+		counts.Letters, counts.Reasons, counts.AppendErrors = maps.Clone(current.Letters), maps.Clone(current.Reasons), maps.Clone(current.AppendErrors)
 	})
 	return counts
 }
@@ -127,12 +147,6 @@ func (w *watchdog) busy() (done func()) {
 		defer w.mu.Unlock()
 		delete(w.began, began)
 	}
-}
-
-func (w *watchdog) idle() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return len(w.began) == 0
 }
 
 func (w *watchdog) longest() (longest time.Duration) {

@@ -85,7 +85,7 @@ func deadReplayCommand() *cobra.Command {
 		Use:   "replay",
 		Short: "Write the dead letters that the config now takes",
 		Long: "Replay reads each letter's data under the config as it is now, and writes the events that the table lacks.\n" +
-			"It adds and deletes no letter. It can run beside the daemon, and be interrupted and repeated; run one at a time.",
+			"It deletes the letters that it has written. It can run beside the daemon, and be interrupted and repeated; run one at a time.",
 		Example: `  nestd dead replay --config nestd.yaml
   nestd dead replay --config nestd.yaml --reason bad_value --since 2026-03-01 --until '2026-03-02 06:00'`,
 		Args: cobra.NoArgs,
@@ -115,6 +115,9 @@ func printReplay(printer dead.Printer, r dead.Report, p *spec.Pipeline) error {
 	if r.Rows > 0 {
 		fmt.Fprintf(printer.Out, "Rows added to %s: %d. `nestd compact --from %s --to %s` merges them with their entities' others.\n",
 			p.Table, r.Rows, proto.Date(r.Days.First).Format(time.DateOnly), proto.Date(r.Days.Last).Format(time.DateOnly))
+	}
+	if r.Cleared > 0 {
+		fmt.Fprintf(printer.Out, "Dead letters deleted, since the table has their events: %d.\n", r.Cleared)
 	}
 	_, err := fmt.Fprintf(printer.Out, "%s: %d letters held %d events = %d written + %d already in the table + %d skipped + %d still dead\n",
 		p.Name, r.Letters, r.Events(), r.Written, r.Present, r.Skipped, r.Still)

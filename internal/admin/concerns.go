@@ -77,8 +77,8 @@ func deadLettersMade(p ingest.Status) (n int64) {
 // deadLetters counts the dead letters by cause and reason. A reason names the field and the fix.
 func deadLetters(p ingest.Status) map[string]int64 {
 	counts := map[string]int64{}
-	for cause, n := range p.Letters {
-		counts[p.Config.Redact(describeReason(cause, ""))] += n
+	for reason, n := range p.Reasons {
+		counts[p.Config.Redact(describeReason(reason.Cause, reason.Text))] += n
 	}
 	return counts
 }

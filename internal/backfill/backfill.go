@@ -1,4 +1,4 @@
-// Package backfill writes files to a pipeline's table, through the daemon's windows and lanes.
+// Package backfill writes files to a pipeline's table, through the daemon's windows and writers.
 //
 // A job first reads: it stores each event, with a checkpoint in the same commit. Then it writes. What it wrote
 // goes into the table's history, and its stores are deleted. So a run finds one of three things:

@@ -127,7 +127,8 @@ func (in *input) next() error {
 	file.Records, file.Last = record.Ordinal+1, short(record.ID)
 	if !in.isNew() {
 		in.proven = slices.ContainsFunc(in.written, func(v version) bool { return v.Last == file.Last })
-		if in.earlier++; !in.proven && file.Records == in.longest().Records {
+		in.earlier++
+		if !in.proven && file.Records == in.longest().Records {
 			return in.changed()
 		}
 	}

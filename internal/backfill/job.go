@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,8 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zeebo/xxh3"
-
 	"nestd/ingest"
 	"nestd/internal/daemon"
 	"nestd/proto"
@@ -21,8 +20,8 @@ import (
 )
 
 const (
-	jobDir, trashDir            = "job", "trash"
-	checkpointNote, receiptNote = "checkpoint", "receipt"
+	jobDir, trashDir                    = "job", "trash"
+	checkpointMetadata, receiptMetadata = "checkpoint", "receipt"
 
 	storeMemory = 64 << 20 // less than the daemon's, since there are two
 
@@ -41,7 +40,6 @@ type checkpoint struct {
 
 // terms are what a job goes by, in all of its runs.
 type terms struct {
-	Config     uint64    `json:"config"` // a hash
 	Table      string    `json:"table"`
 	Head       uint64    `json:"head"`
 	Started    time.Time `json:"started"`
@@ -55,7 +53,7 @@ type route struct {
 	store    *window.Store
 	pipeline *ingest.Pipeline
 	checkpoint
-	arrivals window.Arrivals
+	input ingest.Input
 }
 
 // job is a backfill under way.
@@ -95,13 +93,14 @@ func (r *run) openJob() (*job, error) {
 
 func (w *route) open(r *run, name string, batchBytes int) (err error) {
 	options := daemon.StoreOptions(filepath.Join(r.dir, jobDir, name), r.Log)
-	if options.Memory, options.BatchBytes = storeMemory, batchBytes; r.Budget > 0 {
+	options.Memory, options.BatchBytes = storeMemory, batchBytes
+	if r.Budget > 0 {
 		options.Budget = r.Budget
 	}
 	if w.store, err = window.Open(options); err != nil {
 		return err
 	}
-	saved, err := w.store.Metadata(checkpointNote)
+	saved, err := w.store.Metadata(checkpointMetadata)
 	if saved != nil {
 		err = json.Unmarshal(saved, &w.checkpoint)
 	}
@@ -110,24 +109,23 @@ func (w *route) open(r *run, name string, batchBytes int) (err error) {
 
 // jobFor resumes the job that was reading this input, or starts one.
 func (r *run) jobFor(in *input) (*job, error) {
-	cfg := timeless(r.Layout.Pipeline)
-	text, err := json.Marshal(cfg)
-	if err != nil {
-		return nil, err
-	}
-	want := terms{Config: xxh3.Hash(text), Table: r.identity, Head: in.head(), Started: r.Now, Again: r.Again, LoadBefore: r.loadBefore()}
+	want := terms{Table: r.identity, Head: in.head(), Started: r.Now, Again: r.Again, LoadBefore: r.loadBefore()}
 	j, err := r.openJob()
 	if err != nil {
 		return nil, err
 	}
-	same := j.Config == want.Config && j.Head == want.Head && (j.Again || !want.Again)
+	saved, err := ingest.SavedLayout(j.streams.store)
+	if err != nil {
+		return nil, errors.Join(err, j.close())
+	}
+	same := saved != nil && sameConfig(saved.Pipeline, r.Layout.Pipeline) && j.Head == want.Head && (j.Again || !want.Again)
 	switch sameTable := j.Table == want.Table; {
 	case same && sameTable && (j.Writing || r.Now.Sub(j.Started) < margin/2):
 		r.note(fmt.Sprintf("resuming: the interrupted backfill has the first %d records", j.streams.Records))
 	case j.Writing && sameTable:
 		return nil, errors.Join(j.unfinished(), j.close())
 	default:
-		if j.Config != 0 || j.loads.Config != 0 {
+		if !j.Started.IsZero() || !j.loads.Started.IsZero() {
 			r.note("starting over: an interrupted backfill had another input, config or table, and this table has none of its events")
 			if err := j.discard(); err != nil {
 				return nil, err
@@ -139,7 +137,7 @@ func (r *run) jobFor(in *input) (*job, error) {
 		j.terms = want
 	}
 	in.again = j.Again
-	if err := j.configure(cfg); err != nil {
+	if err := j.configure(r.Layout.Pipeline); err != nil {
 		return nil, errors.Join(err, j.close())
 	}
 	return j, nil
@@ -150,12 +148,14 @@ func (j *job) unfinished() error {
 		"to finish it, or delete %s to give up its rest", filepath.Join(j.dir, jobDir))
 }
 
-// timeless leaves only the rules of size to close windows, since files have no time of arrival.
-func timeless(p *spec.Pipeline) *spec.Pipeline {
-	const never = 100 * 365 * 24 * time.Hour
-	cfg := *p
-	cfg.Window.Grace, cfg.Window.Idle, cfg.Window.MaxAge, cfg.Window.Remember, cfg.Budget = never, 0, never, never, 0
-	return &cfg
+// sameConfig compares two configs, apart from the budget and the lengths of time that only a daemon goes by.
+func sameConfig(a, b *spec.Pipeline) bool {
+	text := func(p spec.Pipeline) []byte {
+		p.Window, p.Budget = spec.Window{MaxBytes: p.Window.MaxBytes, MaxEvents: p.Window.MaxEvents}, 0
+		text, _ := json.Marshal(p) // the state saves the same
+		return text
+	}
+	return bytes.Equal(text(*a), text(*b))
 }
 
 func (r *run) loadBefore() int32 {
@@ -181,29 +181,29 @@ func (j *job) configure(cfg *spec.Pipeline) error {
 		cfg = layout.Pipeline
 	}
 	return errors.Join(
-		j.streams.configure(j, ingest.Options{Config: cfg, Rows: j.client.Rows()}),
-		j.loads.configure(j, ingest.Options{Config: cfg, Rows: newLoader(j), Deadline: loadDeadline}))
+		j.streams.configure(j.run, cfg, ingest.NewStreamSink(j.client.Rows(), 0)),
+		j.loads.configure(j.run, cfg, newLoadSink(j.client, cfg)))
 }
 
-func (w *route) configure(j *job, o ingest.Options) (err error) {
-	o.Store, o.Letters, o.Log, o.Strict = w.store, j.client.Letters(), j.Log, true
-	if w.pipeline, err = ingest.Open(o); err != nil {
+func (w *route) configure(r *run, cfg *spec.Pipeline, rows ingest.Sink) (err error) {
+	w.pipeline, err = ingest.Open(ingest.Options{
+		Config: cfg, Store: w.store, Rows: rows, DeadLetters: ingest.NewStreamSink(r.client.Letters(), 0), Batch: true, Strict: true, Log: r.Log,
+	})
+	if err != nil {
 		w.store = nil // Open has closed it
 	}
 	return err
 }
 
-// commit stores the route's arrivals, and its checkpoint with them.
+// commit stores the route's input, and its checkpoint with it.
 func (w *route) commit(t terms) error {
 	w.terms = t
 	saved, err := json.Marshal(w.checkpoint)
 	if err != nil {
 		return err
 	}
-	w.arrivals.Metadata = map[string][]byte{checkpointNote: saved}
-	err = w.store.Add(time.Now(), w.arrivals)
-	w.arrivals = window.Arrivals{Events: w.arrivals.Events[:0]}
-	return err
+	w.input.Metadata = map[string][]byte{checkpointMetadata: saved}
+	return w.pipeline.Ingest(&w.input)
 }
 
 func (j *job) sync() error { return errors.Join(j.loads.store.Sync(), j.streams.store.Sync()) }

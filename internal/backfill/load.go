@@ -4,123 +4,130 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
 	bq "google.golang.org/api/bigquery/v2"
 	"google.golang.org/api/googleapi"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
+	"nestd/ingest"
 	"nestd/ingest/fault"
 	"nestd/ingest/table"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 const (
-	// loadBytes is as large as a lane's batch can be, since a table takes only 1,500 load jobs a day.
+	// loadBytes is as large as a batch can be, since a table takes only 1,500 load jobs a day.
 	loadBytes    = 9 << 20
 	loadDeadline = 15 * time.Minute
 	maxLoadDays  = 4000 // the partitions that one job may change
 )
 
-// loader is an ingest.Table whose appends are load jobs. A job is atomic and its id can be used only once, so
-// naming it after its stream and offset does what offsets do for the Write API. A failed job keeps its id too,
-// so each position has a series of them, of which only the last can be running or can have succeeded.
+// loadSink is the ingest.Sink of load jobs.
+type loadSink struct {
+	client *table.Client
+	config *spec.Pipeline
+	rows   *table.Table
+}
+
+func newLoadSink(client *table.Client, config *spec.Pipeline) *loadSink {
+	return &loadSink{client, config, client.Rows()}
+}
+
+func (s *loadSink) Prepare(ctx context.Context, layout *proto.Layout) (ingest.TableInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, ingest.DefaultDeadline)
+	defer cancel()
+	identity, err := s.rows.Prepare(ctx, layout)
+	return ingest.TableInfo{Identity: identity, Expiry: s.rows.Expiry()}, err
+}
+
+func (s *loadSink) NewWriter() ingest.SinkWriter {
+	return &loader{service: s.client.REST, table: s.config.Table, day: s.config.Day}
+}
+
+func (*loadSink) Concurrency() int { return 8 }
+
+// loader writes each batch with one load job. A job is atomic and its id can be used only once, so naming it after
+// the batch's position does what offsets do for the Write API. A failed job keeps its id too, so each position has
+// a series of them, of which only the last can be running or can have succeeded.
 type loader struct {
-	*table.Table
-	job *job
-
-	mu       sync.Mutex
-	location string
-	settled  map[string]int64 // by stream: the offset whose rows were certainly not loaded
+	service  *bq.Service
+	table    spec.Table
+	day      string // the partition column
+	location string // of the table; a job cannot be found again without it
 }
 
-func newLoader(j *job) *loader {
-	return &loader{Table: j.client.Rows(), job: j, settled: map[string]int64{}}
+func (*loader) Reserve(context.Context) (string, int64, error) {
+	return "nestd_backfill_" + rand.Text(), 0, nil
 }
 
-func (l *loader) NewStream(context.Context) (string, error) {
-	return "nestd_backfill_" + rand.Text(), nil
-}
+func (*loader) Close() {}
 
-func (l *loader) Release(string) {}
-
-// Finalize is asked only about rows that Append refused, or that were too many to be given to it.
-func (l *loader) Finalize(_ context.Context, stream string) (int64, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.settled[stream], nil
-}
-
-// Append fails with RowErrors, or else so that the lane tries the same position again.
-func (l *loader) Append(ctx context.Context, stream string, offset int64, shape *proto.Column, rows [][]byte) error {
-	err := l.load(ctx, fmt.Sprintf("%s_%d", stream, offset), shape, rows)
+func (l *loader) Write(ctx context.Context, b *ingest.Batch) (ingest.Outcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, loadDeadline)
+	defer cancel()
+	landed, err := l.load(ctx, b)
 	if err == nil {
-		return nil
+		return ingest.Outcome{Landed: landed}, nil
 	}
-	code := codes.Unavailable
-	switch kind := fault.Classify(err); kind {
+	switch fault.Classify(err) {
 	case fault.BadRows:
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.settled[stream] = offset
-		return err
+		return ingest.Outcome{Rejection: err}, nil
 	case fault.Denied:
-		l.job.stop(fmt.Errorf("days older than ten years need load jobs; grant roles/bigquery.jobUser in the project: %w", err))
-	case fault.Invalid, fault.Missing:
-		l.job.stop(fmt.Errorf("loading days older than ten years: %w", err))
-	case fault.Quota:
-		code = codes.ResourceExhausted
+		err = ingest.Permanent{Err: fmt.Errorf("days older than ten years need load jobs; grant roles/bigquery.jobUser in the project: %w", err)}
+	case fault.Invalid, fault.Missing, fault.Unsupported:
+		err = ingest.Permanent{Err: fmt.Errorf("loading days older than ten years: %w", err)}
 	}
-	return status.Error(code, err.Error())
+	return ingest.Outcome{}, err
 }
 
-func (l *loader) load(ctx context.Context, position string, shape *proto.Column, rows [][]byte) error {
-	location, err := l.locate(ctx)
-	if err != nil {
-		return err
+// load finds the last job of the batch's position. Unless that has succeeded, it runs the next one.
+func (l *loader) load(ctx context.Context, b *ingest.Batch) (landed bool, _ error) {
+	if err := l.describe(ctx); err != nil {
+		return false, err
 	}
 	for try := 0; ; try++ {
-		ref := &bq.JobReference{ProjectId: l.job.Layout.Pipeline.Table.Project, Location: location, JobId: fmt.Sprintf("%s_%d", position, try)}
+		ref := &bq.JobReference{ProjectId: l.table.Project, Location: l.location, JobId: fmt.Sprintf("%s_%d_%d", b.Stream, b.Offset, try)}
 		failure, err := l.await(ctx, ref)
-		if err == nil && failure != nil {
+		switch {
+		case err == nil && failure != nil:
 			continue
-		} else if !hasStatus(err, http.StatusNotFound) {
-			return err
+		case !hasStatus(err, http.StatusNotFound):
+			return err == nil, err
+		case b.Rows == nil:
+			return false, nil
 		}
-		if err := l.submit(ctx, ref, shape, rows); err != nil && !hasStatus(err, http.StatusConflict) {
-			return err
+		if err := l.submit(ctx, ref, b.Shape, b.Rows); err != nil && !hasStatus(err, http.StatusConflict) {
+			return false, err
 		}
-		if failure, err = l.await(ctx, ref); failure == nil {
-			return err
+		failure, err = l.await(ctx, ref)
+		if failure != nil {
+			return false, explainFailure(ref.JobId, failure, len(b.Rows))
 		}
-		return explainFailure(ref.JobId, failure, len(rows))
+		return err == nil, err
 	}
 }
 
-// locate gives the table's location, without which a job cannot be found again.
-func (l *loader) locate(ctx context.Context) (string, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.location == "" {
-		described, err := l.job.describe(ctx)
-		if err != nil {
-			return "", err
-		}
+func (l *loader) describe(ctx context.Context) error {
+	if l.location != "" {
+		return nil
+	}
+	described, err := l.service.Tables.Get(l.table.Project, l.table.Dataset, l.table.Name).Context(ctx).Do()
+	if err == nil {
 		l.location = described.Location
 	}
-	return l.location, nil
+	return err
 }
 
 // await waits for a job to end, and gives its failure, if any.
 func (l *loader) await(ctx context.Context, ref *bq.JobReference) (*bq.ErrorProto, error) {
 	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 4*time.Second) {
-		job, err := l.REST.Jobs.Get(ref.ProjectId, ref.JobId).Location(ref.Location).Context(ctx).Do()
+		job, err := l.service.Jobs.Get(ref.ProjectId, ref.JobId).Location(ref.Location).Context(ctx).Do()
 		if err != nil {
 			return nil, err
 		}
@@ -137,16 +144,17 @@ func (l *loader) submit(ctx context.Context, ref *bq.JobReference, shape *proto.
 	var data bytes.Buffer
 	var line []byte
 	packer, _ := gzip.NewWriterLevel(&data, gzip.BestSpeed) // neither it nor writing to memory can fail
-	row, day, days := newRenderer(shape), l.job.streams.pipeline.Layout().Day, map[string]bool{}
+	row, day, days := newRenderer(shape), shape.Child(l.day), map[string]bool{}
 	for _, wire := range rows {
 		line = append(row.appendObject(line[:0], wire), '\n')
 		_, _ = packer.Write(line)
-		if days[string(row.fields[day.Number].values[0])] = true; len(days) > maxLoadDays {
+		days[string(row.fields[day.Number].values[0])] = true
+		if len(days) > maxLoadDays {
 			return fault.RowErrors{}
 		}
 	}
 	_ = packer.Close()
-	name := l.job.Layout.Pipeline.Table
+	name := l.table
 	job := &bq.Job{JobReference: ref, Configuration: &bq.JobConfiguration{
 		Labels: map[string]string{"nestd": "backfill"},
 		Load: &bq.JobConfigurationLoad{
@@ -154,7 +162,7 @@ func (l *loader) submit(ctx context.Context, ref *bq.JobReference, shape *proto.
 			SourceFormat:     "NEWLINE_DELIMITED_JSON", CreateDisposition: "CREATE_NEVER", WriteDisposition: "WRITE_APPEND",
 		},
 	}}
-	_, err := l.REST.Jobs.Insert(ref.ProjectId, job).
+	_, err := l.service.Jobs.Insert(ref.ProjectId, job).
 		Media(&data, googleapi.ContentType("application/octet-stream"), googleapi.ChunkSize(0)).Context(ctx).Do()
 	return err
 }
@@ -170,7 +178,7 @@ func explainFailure(id string, failure *bq.ErrorProto, rows int) error {
 	text := fmt.Sprintf("load job %s failed: %s", id, failure.Message)
 	switch failure.Reason {
 	case "backendError", "internalError", "jobBackendError", "jobInternalError", "rateLimitExceeded", "jobRateLimitExceeded":
-		return status.Error(codes.ResourceExhausted, text) // slowly, since failed jobs count against the quota
+		return fault.As(fault.Quota, errors.New(text)) // slowly, since failed jobs count against the quota
 	case "quotaExceeded":
 		return fault.Mismatch(text + "; run the backfill again when the day's quota is back")
 	default:

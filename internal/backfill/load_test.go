@@ -27,7 +27,7 @@ func TestLoadedRowsEqualStreamedOnes(t *testing.T) {
 		text += `{"at":"` + day + `T01:00:00Z",` + values + `{"at":"` + day + `T02:00:00Z","till":"\"é\n"}` + "\n"
 	}
 	result := w.want(written(4), w.pipe(text))
-	varying := regexp.MustCompile(`"(day|at|_id)":[^,}]+`)
+	varying := regexp.MustCompile(`"(day|at|_id|_written)":[^,}]+`)
 	rows := w.Rows(sales)
 	if len(rows) != 2 || result.Loaded != 2 || !bytes.Equal(varying.ReplaceAll(rows[0], nil), varying.ReplaceAll(rows[1], nil)) {
 		t.Errorf("loaded %d; got\n%s", result.Loaded, rows)
@@ -37,7 +37,7 @@ func TestLoadedRowsEqualStreamedOnes(t *testing.T) {
 func TestDaysAboutToLeaveTheWriteAPIAreLoaded(t *testing.T) {
 	w := newWorld(t)
 	var text string
-	for n, days := range []int{-1, 0, 1, 29, 32} {
+	for n, days := range []int{-1, 0, 1, 29, 36} {
 		text += fmt.Sprintf(`{"n":%d,"at":%q}`, n, w.Now.UTC().AddDate(-10, 0, days).Format(time.RFC3339))
 	}
 	if result := w.want(written(5), w.pipe(text)); result.Loaded != 4 {

@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"nestd/internal/feed"
 	"nestd/internal/files"
 	"nestd/proto"
-	"nestd/window"
 )
 
 // refusal says that the input must not be written as it is.
@@ -20,144 +20,165 @@ func (r refusal) Error() string { return string(r) }
 
 var errOtherInput = errors.New("the input differs from that of the interrupted backfill")
 
-// read stores the input's events, from the checkpoints on.
+// reading is one pass that stores a job's input, from the checkpoints on.
+type reading struct {
+	*job
+	in      *input
+	mapper  *feed.Mapper
+	bad     badRecords
+	commits int
+	// The two routes' checkpoints, as the pass found them.
+	behind, ahead int64
+}
+
 func (j *job) read(ctx context.Context, in *input) error {
-	const syncEvery = 8 // commits, which bounds how far apart a power cut leaves the checkpoints
-	encoder := feed.NewEncoder(j.streams.pipeline.Layout(), j.Started, j.days())
-	behind, ahead := min(j.streams.Records, j.loads.Records), max(j.streams.Records, j.loads.Records)
-	bad := badRecords{count: j.streams.Bad, limit: j.MaxBad}
-	for size, commits := 0, 0; ; {
-		if err := j.verify(in, ahead); err != nil {
+	r := &reading{
+		job: j, in: in, mapper: feed.NewMapper(j.streams.pipeline.Layout(), j.Started, j.days()), bad: badRecords{count: j.streams.Bad, limit: j.MaxBad},
+		behind: min(j.streams.Records, j.loads.Records), ahead: max(j.streams.Records, j.loads.Records),
+	}
+	for {
+		if err := r.verify(); err != nil {
 			return err
 		}
-		if ended := in.record == nil; in.count >= ahead && (ended || size >= j.streams.store.CommitBytes()) {
-			if bad.tooMany() {
-				return bad.refuse(ended)
-			}
-			// An input that ends with an interrupt has probably been cut short by it.
-			if err := errors.Join(j.commit(in, bad.count), ctx.Err()); err != nil || ended {
-				return err
-			}
-			if encoder.Reset(); commits%syncEvery == 0 {
-				if err := j.sync(); err != nil {
-					return err
-				}
-			}
-			if err := j.makeRoom(ctx, in.count, bad); err != nil {
-				return err
-			}
-			size, commits = 0, commits+1
+		if in.record == nil {
+			return r.commit(ctx)
 		}
-		if in.isNew() {
-			if repeats := in.sample(); in.count >= behind {
-				if j.take(in, encoder, &bad) && repeats {
-					return in.repeated()
-				}
-				size += len(in.record.Data) + recordOverhead
-			}
-		} else if err := ctx.Err(); err != nil {
+		if err := r.take(ctx); err != nil {
 			return err
 		}
-		if err := in.next(); err != nil {
-			return errors.Join(err, ctx.Err())
+		if err := errors.Join(in.next(), ctx.Err()); err != nil {
+			return err
 		}
 	}
 }
 
-// recordOverhead is about what holding a record costs besides its text.
-const recordOverhead = 100
-
 // verify fails if the input has reached a checkpoint by other records, or has ended before one.
-func (j *job) verify(in *input, ahead int64) error {
-	for _, w := range [...]*route{&j.streams, &j.loads} {
-		if in.count == w.Records && in.chain != w.Chain || in.record == nil && in.count < ahead {
+func (r *reading) verify() error {
+	for _, w := range [...]*route{&r.streams, &r.loads} {
+		if r.in.count == w.Records && r.in.chain != w.Chain || r.in.record == nil && r.in.count < r.ahead {
 			return errOtherInput
 		}
 	}
 	return nil
 }
 
-// take encodes the record at hand for the routes that lack it, and reports whether it is an event.
-func (j *job) take(in *input, encoder *feed.Encoder, bad *badRecords) bool {
-	skipped := encoder.Skipped
-	events, letters := encoder.Encode(in.record)
-	for i := range events {
-		w := &j.streams
-		if events[i].Day < j.LoadBefore {
-			w = &j.loads
-		}
-		if in.count >= w.Records {
-			w.arrivals.Events = append(w.arrivals.Events, feed.Event(&events[i]))
-		}
+// take maps the record at hand for the routes that lack it. It may commit in the middle of the record. The checkpoint is
+// then before the record, and a resumed run finds the events that it already has to be duplicates.
+func (r *reading) take(ctx context.Context) error {
+	in := r.in
+	if !in.isNew() {
+		return nil
 	}
-	if w := &j.streams; in.count >= w.Records {
-		w.arrivals.Skipped += encoder.Skipped - skipped
-		for _, l := range letters {
-			w.arrivals.DeadLetters = append(w.arrivals.DeadLetters, window.DeadLetter{ID: l.ID, Group: l.Group, Row: l.Row})
-		}
-		bad.add(in.record, letters)
+	repeats := in.sample()
+	if in.count < r.behind {
+		return nil
 	}
-	return len(events) > 0
-}
-
-func (j *job) commit(in *input, bad int64) error {
-	for _, w := range j.routes() {
-		w.Records, w.Chain, w.Earlier, w.Bad = in.count, in.chain, in.earlier, bad
-		if err := w.commit(j.terms); err != nil {
-			return err
+	var reason string
+	for b := range r.mapper.Events(in.record) {
+		if repeats && len(b.Events) > 0 {
+			return in.repeated()
 		}
-	}
-	return nil
-}
-
-// makeRoom starts writing before the input has ended if the stores are near their budget, and waits while one is full.
-func (j *job) makeRoom(ctx context.Context, read int64, bad badRecords) error {
-	full := func() bool { return j.streams.store.Stats().Full() || j.loads.store.Stats().Full() }
-	if j.writing == nil && full() {
-		if !j.Writing && j.rereadable() {
-			if err := j.checkRest(ctx, read, bad); err != nil {
+		if r.isFull() {
+			if err := r.commitAndMakeRoom(ctx); err != nil {
 				return err
 			}
 		}
-		j.note("the state has reached its budget or filled its disk, so writing starts now, and a key's day may become " +
-			"several rows; `nestd compact` joins them")
-		if err := j.start(ctx); err != nil {
-			return err
+		w := &r.streams
+		if len(b.Events) > 0 && b.Events[0].Day < r.LoadBefore {
+			w = &r.loads
 		}
-	}
-	// An empty store can make no more room, and a commit at a time needs little.
-	for full() && j.result().Held > 0 {
-		select {
-		case <-j.writing.Done():
-			return context.Cause(j.writing)
-		case <-time.After(20 * time.Millisecond):
+		if in.count < w.Records {
+			continue
 		}
+		w.input.Add(b.Events, b.Letters)
+		w.input.Skipped += b.Skipped
+		reason = cmp.Or(reason, firstReason(b))
 	}
+	r.bad.add(in.record, reason)
 	return nil
 }
 
+func firstReason(b *proto.Batch) string {
+	if len(b.Letters) == 0 {
+		return ""
+	}
+	return b.Letters[0].Reason
+}
+
+func (r *reading) isFull() bool {
+	return r.in.count >= r.ahead && r.streams.input.Size()+r.loads.input.Size() >= r.streams.store.CommitBytes()
+}
+
+func (r *reading) commit(ctx context.Context) error {
+	if r.bad.tooMany() {
+		return r.bad.refuse(r.in.record == nil)
+	}
+	for _, w := range r.routes() {
+		w.Records, w.Chain, w.Earlier, w.Bad = r.in.count, r.in.chain, r.in.earlier, r.bad.count
+		if err := w.commit(r.terms); err != nil {
+			return err
+		}
+	}
+	return ctx.Err() // an input that ends with an interrupt has probably been cut short by it
+}
+
+// commitAndMakeRoom starts writing before the input has ended if the stores are near their budget, and waits while one is full.
+func (r *reading) commitAndMakeRoom(ctx context.Context) error {
+	const syncEvery = 8 // commits, which bounds how far apart a power cut leaves the checkpoints
+	err := r.commit(ctx)
+	if err == nil && r.commits%syncEvery == 0 {
+		err = r.sync()
+	}
+	r.commits++
+	full := func() bool { return r.streams.store.Stats().Full() || r.loads.store.Stats().Full() }
+	if err == nil && r.writing == nil && full() {
+		err = r.startEarly(ctx)
+	}
+	// An empty store can make no more room, and a commit at a time needs little.
+	for err == nil && r.writing != nil && full() && r.result().Held > 0 {
+		err = sleep(r.writing, 20*time.Millisecond)
+	}
+	return err
+}
+
+func (r *reading) startEarly(ctx context.Context) error {
+	if !r.Writing && r.rereadable() {
+		if err := r.checkRest(ctx); err != nil {
+			return err
+		}
+	}
+	r.note("the state has reached its budget or filled its disk, so writing starts now, and a key's day may become " +
+		"several rows; `nestd compact` joins them")
+	return r.start(ctx)
+}
+
 // checkRest reads ahead, to find any reason to refuse the input while that is still free.
-func (j *job) checkRest(ctx context.Context, from int64, bad badRecords) error {
-	reader, err := files.Open(j.Paths, files.Options{Decimal: j.Files.Decimal})
+func (r *reading) checkRest(ctx context.Context) error {
+	options := r.Files
+	options.Stderr = nil // no second progress bar
+	reader, err := files.Open(r.Paths, options)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	known, err := loadHistory(j.dir, j.identity)
+	known, err := loadHistory(r.dir, r.identity)
 	if err != nil {
 		return err
 	}
 	in, err := newInput(reader, known)
-	encoder := feed.NewEncoder(j.Layout, j.Started, j.days())
-	for in.again = j.Again; err == nil && in.record != nil; err = errors.Join(in.next(), ctx.Err()) {
-		if in.count < from || !in.isNew() {
+	mapper, bad := feed.NewMapper(r.Layout, r.Started, r.days()), r.bad
+	for in.again = r.terms.Again; err == nil && in.record != nil; err = errors.Join(in.next(), ctx.Err()) {
+		if in.count < r.in.count || !in.isNew() {
 			continue
 		}
-		encoder.Reset()
-		events, letters := encoder.Encode(in.record)
-		if bad.add(in.record, letters); len(events) > 0 && in.sample() {
-			return in.repeated()
+		repeats, reason := in.sample(), ""
+		for b := range mapper.Events(in.record) {
+			if repeats && len(b.Events) > 0 {
+				return in.repeated()
+			}
+			reason = cmp.Or(reason, firstReason(b))
 		}
+		bad.add(in.record, reason)
 	}
 	if err == nil && bad.tooMany() {
 		return bad.refuse(true)
@@ -189,13 +210,15 @@ type badRecords struct {
 	first        []string
 }
 
-func (b *badRecords) add(record *files.Record, letters []proto.DeadLetter) {
+// add counts a record if it has a reason to be a dead letter.
+func (b *badRecords) add(record *files.Record, reason string) {
 	const shown = 5
-	if len(letters) == 0 {
+	if reason == "" {
 		return
 	}
-	if b.count++; len(b.first) < shown {
-		b.first = append(b.first, record.Where()+": "+letters[0].Reason)
+	b.count++
+	if len(b.first) < shown {
+		b.first = append(b.first, record.Where()+": "+reason)
 	}
 }
 

@@ -16,13 +16,13 @@ import (
 	bq "google.golang.org/api/bigquery/v2"
 	"google.golang.org/api/googleapi"
 
+	"nestd/ingest"
 	"nestd/ingest/fault"
-	"nestd/window"
 )
 
 // inspect finds out, before anything is read or made, whether the table suits the config, and which table it is.
 func (r *run) inspect(ctx context.Context) error {
-	return retry(ctx, func(ctx context.Context) error {
+	return fault.Retry(ctx, func(ctx context.Context) error {
 		if exists, err := r.client.Rows().Check(ctx, r.Layout); err != nil || !exists {
 			return err
 		}
@@ -41,21 +41,6 @@ func (r *run) identify(ctx context.Context) error {
 func (r *run) describe(ctx context.Context) (*bq.Table, error) {
 	name := r.Layout.Pipeline.Table
 	return r.client.REST.Tables.Get(name.Project, name.Dataset, name.Name).Context(ctx).Do()
-}
-
-// retry repeats a call through about twenty seconds of passing faults.
-func retry(ctx context.Context, call func(context.Context) error) error {
-	const tries, deadline = 9, 30 * time.Second
-	for failures := 1; ; failures++ {
-		attempt, cancel := context.WithTimeout(ctx, deadline)
-		err := call(attempt)
-		if cancel(); err == nil || failures == tries || fault.Classify(err).Stops(failures) {
-			return err
-		}
-		if err := sleep(ctx, fault.Classify(err).Backoff(failures)); err != nil {
-			return err
-		}
-	}
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
@@ -78,7 +63,7 @@ func (j *job) prepare(ctx context.Context) error {
 		return nil
 	}
 	layout := j.streams.pipeline.Layout()
-	err := retry(ctx, func(ctx context.Context) error {
+	err := fault.Retry(ctx, func(ctx context.Context) error {
 		_, rowsErr := j.client.Rows().Prepare(ctx, layout)
 		_, lettersErr := j.client.Letters().Prepare(ctx, layout)
 		if err := errors.Join(rowsErr, lettersErr); err != nil {
@@ -89,7 +74,7 @@ func (j *job) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := retry(ctx, func(ctx context.Context) error { return j.client.UpdateViews(ctx, layout) }); err != nil {
+	if err := fault.Retry(ctx, func(ctx context.Context) error { return j.client.UpdateViews(ctx, layout) }); err != nil {
 		j.Log.Warn("cannot update the views", zap.Error(err))
 	}
 	j.Table, j.Writing = j.identity, true
@@ -118,12 +103,12 @@ func (j *job) endReading(ctx context.Context, in *input) (*history, error) {
 	if err != nil {
 		return nil, err
 	}
-	return receipt, errors.Join(j.streams.store.Add(time.Now(), window.Arrivals{Metadata: map[string][]byte{receiptNote: text}}), j.sync())
+	return receipt, errors.Join(j.streams.pipeline.Ingest(&ingest.Input{Metadata: map[string][]byte{receiptMetadata: text}}), j.sync())
 }
 
 // receipt gives what endReading saved, or nil.
 func (j *job) receipt() (receipt *history, err error) {
-	text, err := j.streams.store.Metadata(receiptNote)
+	text, err := j.streams.store.Metadata(receiptMetadata)
 	if text != nil {
 		err = json.Unmarshal(text, &receipt)
 	}
@@ -137,7 +122,9 @@ func (j *job) finish(ctx context.Context, receipt *history) (outcome, error) {
 	}
 	endProgress := j.showProgress()
 	for _, w := range j.routes() {
-		w.pipeline.Flush(j.writing)
+		if w.pipeline.Flush(j.writing) != nil {
+			<-j.writing.Done() // with the cause, once a pipeline that failed has returned it
+		}
 	}
 	endProgress()
 	done := outcome{j.result(), j.streams.Chain}

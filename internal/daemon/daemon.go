@@ -135,9 +135,9 @@ func (d *Daemon) logStopped() {
 }
 
 // Flush closes every window, and waits until Run has written them or ctx ends.
-func (d *Daemon) Flush(ctx context.Context) {
+func (d *Daemon) Flush(ctx context.Context) error {
 	_, runners := d.board.read(d.bucket)
-	_ = each(runners, func(r *Runner) error { r.Flush(ctx); return nil })
+	return each(runners, func(r *Runner) error { return r.Flush(ctx) })
 }
 
 // Status never waits for a disk or a service.

@@ -114,7 +114,7 @@ func (d Drain) drain(ctx context.Context, stores Stores, name string) (Drained, 
 	ctx, failed := context.WithCancelCause(ctx)
 	defer failed(nil)
 	r.Start(failed)
-	r.Flush(ctx)
+	_ = r.Flush(ctx) // what is still held tells, and ctx has the cause once the pipeline is closed
 	err, after := r.Close(), store.Stats().Totals
 	if after.Held > 0 {
 		err = errors.Join(fmt.Errorf("%d events are still held: %w", after.Held, context.Cause(ctx)), err)

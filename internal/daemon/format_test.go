@@ -78,8 +78,11 @@ func add(t *testing.T, dir, event string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	events, _ := feed.NewEncoder(p.Layout(), time.Now(), proto.AllDays).Encode(&files.Record{Data: []byte(event)})
-	if err := errors.Join(store.Add(time.Now(), window.Arrivals{Events: []window.Event{feed.Event(&events[0])}}), p.Close()); err != nil {
+	var in ingest.Input
+	for b := range feed.NewMapper(p.Layout(), time.Now(), proto.AllDays).Events(&files.Record{Data: []byte(event)}) {
+		in.Add(b.Events, b.Letters)
+	}
+	if err := errors.Join(p.Ingest(&in), p.Close()); err != nil {
 		t.Fatal(err)
 	}
 }

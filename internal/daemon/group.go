@@ -71,7 +71,7 @@ func (g *group) open(ctx context.Context, cfg *config.Config, p *spec.Pipeline, 
 		return nil, err
 	}
 	r, err := Connect(ctx, o.Endpoints, ingest.Options{
-		Config: p, Store: store, Subscription: member, Strict: strict, Log: log,
+		Config: p, Store: store, Subscription: member, Ack: ackMode(cfg), Strict: strict, Log: log,
 		Days: o.Days, Deadline: o.Tuning.Deadline, RenewAfter: o.Tuning.RenewAfter,
 	}, p.Table)
 	if err != nil {
@@ -79,6 +79,13 @@ func (g *group) open(ctx context.Context, cfg *config.Config, p *spec.Pipeline, 
 	}
 	r.Tables.ShowRefusals, r.subscription = o.ShowRefusals, member
 	return r, nil
+}
+
+func ackMode(cfg *config.Config) ingest.AckMode {
+	if cfg.Stateless() {
+		return ingest.AckWhenWritten
+	}
+	return ingest.AckWhenSynced
 }
 
 // Holding says how much a pipeline keeps unacked. It is nil unless the config has state: none.

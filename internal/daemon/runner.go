@@ -28,7 +28,8 @@ func Connect(ctx context.Context, endpoints gcp.Endpoints, o ingest.Options, nam
 	if r.Tables, err = table.NewClient(ctx, endpoints, name); err != nil {
 		return nil, errors.Join(err, o.Store.Close())
 	}
-	o.Rows, o.Letters, o.UpdateViews = r.Tables.Rows(), r.Tables.Letters(), r.Tables.UpdateViews
+	o.Rows, o.DeadLetters = ingest.NewStreamSink(r.Tables.Rows(), o.Deadline), ingest.NewStreamSink(r.Tables.Letters(), o.Deadline)
+	o.UpdateViews = r.Tables.UpdateViews
 	if r.Pipeline, err = ingest.Open(o); err != nil {
 		r.Tables.Close()
 		return nil, err

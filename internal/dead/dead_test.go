@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -76,6 +77,50 @@ func TestAnEventThatBigQueryRejectsAgainGetsNoNewLetter(t *testing.T) {
 	s.cloud.BigQuery.RejectRows(nil)
 	s.replay(p, "1 0 0 0")
 	s.expectItems("a1poison", "a2")
+}
+
+func TestReplayDeletesOnlyTheLettersWhoseValuesAreInTheTable(t *testing.T) {
+	s := openShop(t)
+	s.cloud.BigQuery.RejectRows(func(table string, row json.RawMessage) bool {
+		return table == rowsTable && bytes.Contains(row, []byte(`"n":13`))
+	})
+	s.receive(s.pipeline(true, "id: ref"), `{"ref":1,"till":"a","n":1,"note":"first"}`,
+		`{"ref":2,"till":"a","n":2}`, `{"ref":2,"till":"a","n":2}`, // written, and its repeat
+		`{"ref":2,"till":"a","n":3}`, `{"ref":1,"till":"a","n":4}`, // other values under an id of this replay, and of the table
+		`{"ref":5,"till":"a","n":13}`, `{"ref":6,"till":"a","n":9}`, // rejected, and skipped
+		`[[{"ref":7,"till":"a","n":7}, {"ref":8,"till":"a","n":"bad"}], {"ref":9,"till":"a","n":8,"note":"x"}]`) // partly written
+	r := s.replay(s.pipeline(false, "id: ref, skip: {n: 9}"), "2 2 1 3")
+	deleted := regexp.MustCompile(`, "(\d)", `).FindAllStringSubmatch(strings.Join(s.deletions, ""), -1)
+	if r.Cleared != 2 || len(deleted) != 2 || deleted[0][1] != "2" || deleted[1][1] != "3" {
+		t.Errorf("cleared %d with %q, want messages 2 and 3", r.Cleared, s.deletions)
+	}
+}
+
+func TestARepeatedReplayDeletesWhatAnInterruptedOneLeft(t *testing.T) {
+	s := openShop(t)
+	s.receive(s.pipeline(true, ""), `{"till":"a","n":1}`)
+	s.replay(s.pipeline(false, ""), "1 0 0 0")
+	if r := s.replay(s.pipeline(false, ""), "0 1 0 0"); r.Cleared != 1 || len(s.deletions) != 2 {
+		t.Errorf("cleared %d with %q", r.Cleared, s.deletions)
+	}
+}
+
+func TestALetterThatBigQueryRejectedIsListedAndReplayedAsItWas(t *testing.T) {
+	s := openShop(t)
+	s.cloud.BigQuery.RejectRows(func(table string, row json.RawMessage) bool {
+		return table == lettersTable && bytes.Contains(row, []byte("via"))
+	})
+	s.receive(s.pipeline(true, ""), `{"till":"a","n":1}`)
+	var got []DeadLetter
+	s.must(s.box(s.pipeline(true, "")).Each(t.Context(), sql.DeadFilter{Data: true}, func(l DeadLetter) error { got = append(got, l); return nil }))
+	if len(got) != 1 || string(got[0].ID) != "1" || !got[0].PublishTime.Equal(published) || !strings.Contains(got[0].Reason, "note") {
+		t.Errorf("got %+v", got)
+	}
+	s.replay(s.pipeline(false, ""), "1 0 0 0")
+	s.expectItems("a1")
+	if len(s.deletions) != 1 || !strings.Contains(s.deletions[0], "wrapped-") {
+		t.Errorf("deleted with %q", s.deletions)
+	}
 }
 
 func TestALetterOfSeveralEventsTakesNoNeighboursID(t *testing.T) {
@@ -173,7 +218,7 @@ func TestPrintedLettersCannotActOnATerminal(t *testing.T) {
 		for range random.IntN(6) {
 			text += parts[random.IntN(len(parts))]
 		}
-		l := DeadLetter{time.Now(), Why{proto.Cause(text), text}, proto.Message{Data: []byte(text), ID: []byte(text), Attributes: map[string]string{text: text}}}
+		l := DeadLetter{Time: time.Now(), Why: Why{proto.Cause(text), text}, Message: proto.Message{Data: []byte(text), ID: []byte(text), Attributes: map[string]string{text: text}}}
 		var line, page bytes.Buffer
 		toPage := Printer{&page, time.UTC, true}
 		if err := errors.Join(Printer{&line, time.UTC, true}.JSON(l), toPage.Text(l), toPage.Counts([]Count{{Why: l.Why}})); err != nil {

@@ -16,7 +16,6 @@ import (
 	"nestd/ingest"
 	"nestd/internal/config"
 	"nestd/internal/daemon"
-	"nestd/internal/feed"
 	"nestd/internal/gcp"
 	"nestd/internal/local"
 	"nestd/internal/local/warehouse"
@@ -42,6 +41,8 @@ type shop struct {
 	cloud     *local.Cloud
 	endpoints gcp.Endpoints
 	serial    int
+	// deletions are the DELETE statements so far. They are not carried out, as if each replay had been interrupted before them.
+	deletions []string
 }
 
 func openShop(t *testing.T) *shop {
@@ -87,16 +88,11 @@ func (s *shop) receive(p *spec.Pipeline, texts ...string) {
 			Data: []byte(text), ID: fmt.Append(nil, s.serial), PublishTime: published, Attributes: map[string]string{"via": "web"},
 		}, &batch)
 	}
-	var arrivals window.Arrivals
-	for _, e := range batch.Events {
-		arrivals.Events = append(arrivals.Events, feed.Event(&e))
-	}
-	for _, l := range batch.Letters {
-		arrivals.DeadLetters = append(arrivals.DeadLetters, window.DeadLetter{ID: l.ID, Row: l.Row})
-	}
-	s.must(store.Add(time.Now(), arrivals))
+	var in ingest.Input
+	in.Add(batch.Events, batch.Letters)
+	s.must(unit.Ingest(&in))
 	unit.Start(func(err error) { s.Error(err) })
-	unit.Flush(s.Context())
+	s.must(unit.Flush(s.Context()))
 }
 
 func (s *shop) box(p *spec.Pipeline) *Box {
@@ -145,17 +141,23 @@ func (s *shop) expectItems(want ...string) {
 	var got []string
 	for _, row := range s.rows() {
 		for _, item := range row.Items {
-			if got = append(got, row.Till+string(item.N)+item.Note); item.Via != "web" {
+			got = append(got, row.Till+string(item.N)+item.Note)
+			if item.Via != "web" {
 				s.Errorf("%+v lost its attribute", item)
 			}
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		s.Errorf("the table has %v, want %v", got, want)
 	}
 }
 
 func (s *shop) answer(_ context.Context, q warehouse.Query) (result warehouse.Result, _ error) {
+	if strings.HasPrefix(q.SQL, "DELETE") {
+		s.deletions = append(s.deletions, q.SQL)
+		return result, nil
+	}
 	if strings.Contains(q.SQL, lettersTable) {
 		result.Schema, result.Rows = &bq.TableSchema{Fields: proto.DeadRow.Schema()}, s.cloud.BigQuery.Rows(lettersTable)
 		slices.SortStableFunc(result.Rows, func(a, b json.RawMessage) int { return strings.Compare(messageID(a), messageID(b)) })

@@ -13,6 +13,7 @@ import (
 
 	bq "google.golang.org/api/bigquery/v2"
 
+	"nestd/ingest"
 	"nestd/ingest/fault"
 	"nestd/internal/gcp"
 	"nestd/internal/query"
@@ -26,6 +27,8 @@ type DeadLetter struct {
 	Time time.Time
 	Why
 	proto.Message
+
+	stored sql.LetterID // of its row or rows
 }
 
 // Why is what is wrong with an event.
@@ -88,7 +91,8 @@ func explain(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	switch err = fmt.Errorf("%s: %w", action, err); fault.Classify(err) {
+	err = fmt.Errorf("%s: %w", action, err)
+	switch fault.Classify(err) {
 	case fault.Denied:
 		return fmt.Errorf("%w; this needs roles/bigquery.jobUser on the project, and roles/bigquery.dataViewer on the dataset (dataEditor to replay)", err)
 	case fault.Missing:
@@ -125,7 +129,7 @@ func (b *Box) Each(ctx context.Context, filter sql.DeadFilter, visit func(DeadLe
 		return nil
 	}
 	err := b.run(ctx, "read the dead letters", sql.DeadLetters(b.pipeline.Table, filter), func(c *cells) error {
-		l := c.letter()
+		l := unwrap(c.letter())
 		if c.err != nil {
 			return nil //nolint:nilerr // run reports it
 		}
@@ -141,6 +145,18 @@ func (b *Box) Each(ctx context.Context, filter sql.DeadFilter, visit func(DeadLe
 		return err
 	}
 	return finish()
+}
+
+// unwrap gives the letter that BigQuery rejected, if l stands in for one and was read with its data.
+func unwrap(l DeadLetter) DeadLetter {
+	if l.Reason != ingest.WrappedReason {
+		return l
+	}
+	inner := ingest.ReadDeadLetter(l.Data)
+	if inner.Cause == "" {
+		return l
+	}
+	return DeadLetter{inner.Time, Why{inner.Cause, inner.Text}, inner.Message, l.stored}
 }
 
 func (l DeadLetter) isPiece() bool { return pieceNote.MatchString(l.Reason) }
@@ -223,7 +239,13 @@ func (c *cells) letter() DeadLetter {
 	l := DeadLetter{Time: c.time(), Why: c.why()}
 	data, err := base64.StdEncoding.DecodeString(c.text())
 	c.check(err)
-	l.Message = proto.Message{Data: data, ID: []byte(c.text()), Position: int(c.number()), PublishTime: c.time()}
+	id := c.text()
+	position, hasPosition := c.optional()
+	l.Message = proto.Message{Data: data, ID: []byte(id), Position: int(position), PublishTime: c.time()}
+	l.stored = sql.LetterID{Time: l.Time, MessageID: id, Position: position}
+	if !hasPosition {
+		l.stored.Position = -1
+	}
 	if attributes := c.text(); attributes != "" {
 		c.check(json.Unmarshal([]byte(attributes), &l.Attributes))
 	}

@@ -72,7 +72,8 @@ func (p Printer) JSON(l DeadLetter) error {
 		Binary      []byte            `json:"data_base64,omitempty"`
 	}{Time: l.Time, Cause: l.Cause, Reason: l.Reason, MessageID: string(l.ID), Position: l.Position, PublishTime: l.PublishTime}
 	if p.Data {
-		if line.Attributes = l.Attributes; utf8.Valid(l.Data) {
+		line.Attributes = l.Attributes
+		if utf8.Valid(l.Data) {
 			line.Data = new(string(l.Data))
 		} else {
 			line.Binary = l.Data

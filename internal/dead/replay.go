@@ -8,12 +8,10 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	bq "google.golang.org/api/bigquery/v2"
 
 	"nestd/ingest"
 	"nestd/ingest/table"
 	"nestd/internal/daemon"
-	"nestd/internal/feed"
 	"nestd/internal/sql"
 	"nestd/proto"
 	"nestd/proto/decode"
@@ -23,6 +21,7 @@ import (
 // Report accounts for the events of the letters that were replayed.
 type Report struct {
 	Letters                          int64
+	Cleared                          int64 // of those, the ones deleted from the dead-letter table
 	Written, Present, Skipped, Still int64 // Present were in the table, or in another of the letters; Still are still dead
 	Rows                             int64
 	Days                             proto.Days // which span the rows
@@ -32,31 +31,40 @@ type Report struct {
 // Events is more than Letters if a letter turned out to hold several.
 func (r Report) Events() int64 { return r.Written + r.Present + r.Skipped + r.Still }
 
-// Letters are taken in rounds: encoded, looked for in the table, and written. So memory is bounded,
-// and each round sees what those before it wrote.
 const (
 	roundBytes  = 32 << 20
 	storeBudget = 512 << 20
 )
 
+// replay takes letters in rounds: it maps them, looks for their events in the table, writes the others, and deletes
+// the letters that are done with. So memory is bounded, and each round sees what those before it wrote.
 type replay struct {
 	*Box
-	unit     *daemon.Runner
-	layout   *proto.Layout
-	existing []*bq.TableFieldSchema
-	encoder  *proto.Mapper
-	folder   *proto.Folder
-	graves   *graves
+	runner   *daemon.Runner
+	lookup   *lookup
+	mapper   *proto.Mapper
+	failures *failures
+	reusedID string // the reason that the config gives such dead letters
+	report   Report
 
-	batch  proto.Batch
-	bytes  int
-	report Report
+	// The round at hand.
+	batch      proto.Batch
+	bytes      int
+	candidates []candidate
+}
+
+// candidate is a letter all of whose events were mapped. It is deleted if they all reach the table.
+type candidate struct {
+	stored sql.LetterID
+	first  origin
+	events []proto.Event
 }
 
 // Replay writes those events of the filter's letters that the pipeline's config now takes, and that the table lacks.
-// It adds and removes no letter, so it can be interrupted and repeated. It waits out any outage.
+// It deletes a letter once all of its events are in the table, and adds none. So it can be interrupted and repeated.
+// It waits out any outage.
 func (b *Box) Replay(ctx context.Context, filter sql.DeadFilter, log *zap.Logger) (Report, error) {
-	r := &replay{Box: b, graves: &graves{counts: map[Why]int64{}}}
+	r := &replay{Box: b, failures: newFailures()}
 	r.report.Days = proto.Days{First: proto.AllDays.Last, Last: proto.AllDays.First}
 	if err := r.open(ctx, log); err != nil {
 		return Report{}, err
@@ -65,19 +73,20 @@ func (b *Box) Replay(ctx context.Context, filter sql.DeadFilter, log *zap.Logger
 	defer failed(nil)
 	err := r.prepare(ctx)
 	if err == nil {
-		r.unit.Start(failed)
+		r.runner.Start(failed)
 		filter.Data = true
 		err = b.Each(ctx, filter, func(l DeadLetter) error { return r.take(ctx, l) })
 	}
 	if err == nil {
 		err = r.finishRound(ctx)
 	}
-	err = errors.Join(cmp.Or(context.Cause(ctx), err), r.unit.Close())
+	closeErr := r.runner.Close() // by now a pipeline that failed has given its cause
+	err = errors.Join(cmp.Or(context.Cause(ctx), err), closeErr)
 
-	totals := r.unit.Store().Stats().Totals
+	totals := r.runner.Store().Stats().Totals
 	r.report.Written, r.report.Rows = totals.Written, totals.Rows
 	r.report.Present += totals.Duplicates
-	r.report.Reasons, r.report.Still = r.graves.sorted()
+	r.report.Reasons, r.report.Still = r.failures.sorted()
 	return r.report, err
 }
 
@@ -87,90 +96,130 @@ func (r *replay) open(ctx context.Context, log *zap.Logger) error {
 	if err != nil {
 		return err
 	}
-	r.unit = &daemon.Runner{Tables: client}
+	r.runner = &daemon.Runner{Tables: client}
 	options := daemon.StoreOptions("", log)
 	options.Budget = storeBudget
 	store, err := window.Open(options)
 	if err == nil {
-		r.unit.Pipeline, err = ingest.Open(ingest.Options{Config: r.pipeline, Store: store, Rows: client.Rows(), Letters: r.graves, Strict: true, Log: log})
+		r.runner.Pipeline, err = ingest.Open(ingest.Options{
+			Config: r.pipeline, Store: store, Batch: true, Strict: true, Log: log,
+			Rows: ingest.NewStreamSink(client.Rows(), 0), DeadLetters: ingest.CountingSink{Visit: r.failures.addBatch},
+		})
 	}
 	if err != nil {
 		client.Close()
 		return err
 	}
-	r.layout = r.unit.Layout()
-	r.encoder, r.folder = r.layout.NewMapper(), r.layout.NewFolder()
+	layout := r.runner.Layout()
+	r.mapper, r.lookup = layout.NewMapper(), &lookup{Box: r.Box, layout: layout, folder: layout.NewFolder()}
+	r.reusedID = layout.NewRebuilder().ReusedIDReason()
 	r.beginRound()
 	return nil
 }
 
 // prepare gives the table the config's columns, since the look-ups name them.
 func (r *replay) prepare(ctx context.Context) error {
-	if _, err := r.unit.Tables.Rows().Prepare(ctx, r.layout); err != nil {
+	if _, err := r.runner.Tables.Rows().Prepare(ctx, r.runner.Layout()); err != nil {
 		return err
 	}
 	described, err := r.describe(ctx, r.pipeline.Table)
 	if err == nil {
-		r.existing = described.Schema.Fields
+		r.lookup.existing = described.Schema.Fields
 	}
 	return err
 }
 
 func (r *replay) beginRound() {
 	now := time.Now()
-	r.batch.Reset(now, r.layout.Streamable(now))
-	r.bytes = 0
+	r.batch.Reset(now, r.runner.Layout().Streamable(now))
+	r.bytes, r.candidates = 0, nil
 }
 
 func (r *replay) take(ctx context.Context, l DeadLetter) error {
-	switch r.report.Letters++; {
+	r.report.Letters++
+	switch {
 	case l.isPiece():
-		r.graves.add(Why{l.Cause, "only a part of its data was among the letters chosen; replay with a wider filter"})
-	case l.Cause == proto.ReusedID && l.Reason == r.folder.ReusedIDReason():
+		r.failures.add(Why{l.Cause, "only a part of its data was among the letters chosen; replay with a wider filter"})
+	case l.Cause == proto.ReusedID && l.Reason == r.reusedID:
 		// The id is still made of the same fields. The table is not asked, since the first arrival may be on its way there.
-		r.graves.add(l.Why)
+		r.failures.add(l.Why)
 	default:
-		r.encode(l.Message)
+		r.mapLetter(l)
 	}
-	if r.bytes += len(l.Data); r.bytes < roundBytes && len(r.batch.Events)+len(r.batch.Letters) < sql.MaxLookup {
+	r.bytes += len(l.Data)
+	if max(r.bytes, r.batch.Size()) < roundBytes && len(r.batch.Events)+len(r.batch.Letters) < sql.MaxLookup {
 		return nil
 	}
 	return r.finishRound(ctx)
 }
 
-// encode keeps the letter's position, which is part of the default id. If the letter holds several events, the
+// mapLetter keeps the letter's position, which is part of the default id. If the letter holds several events, the
 // positions after its own may be its neighbours', so they get ones that no message has, the same at each replay.
-func (r *replay) encode(m proto.Message) {
-	b := &r.batch
+func (r *replay) mapLetter(l DeadLetter) {
+	b, m := &r.batch, l.Message
 	events, letters, skipped := len(b.Events), len(b.Letters), b.Skipped
-	if r.encoder.Map(&m, b); len(b.Events)+len(b.Letters)+b.Skipped > events+letters+skipped+1 {
+	r.mapper.Map(&m, b)
+	if len(b.Events)+len(b.Letters)+b.Skipped > events+letters+skipped+1 {
 		b.Events, b.Letters, b.Skipped = b.Events[:events], b.Letters[:letters], skipped
 		m.Position = (m.Position + 1) * decode.MaxMessageEvents
-		r.encoder.Map(&m, b)
+		r.mapper.Map(&m, b)
+	}
+	if len(b.Events) > events && len(b.Letters) == letters && b.Skipped == skipped {
+		r.candidates = append(r.candidates, candidate{l.stored, origin{string(m.ID), m.Position}, b.Events[events:]})
 	}
 }
 
 func (r *replay) finishRound(ctx context.Context) error {
 	for _, l := range r.batch.Letters {
-		r.graves.add(Why{l.Cause, l.Reason})
+		r.failures.add(Why{l.Cause, l.Reason})
 	}
 	r.report.Skipped += int64(r.batch.Skipped)
+	sent := map[*byte]bool{} // by the event's body
 	for events := range slices.Chunk(r.batch.Events, sql.MaxLookup) {
-		missing, err := r.missing(ctx, events)
+		missing, err := r.lookup.missing(ctx, events)
 		if err != nil {
 			return err
 		}
 		r.report.Present += int64(len(events) - len(missing))
-		var arrivals window.Arrivals
 		for _, e := range missing {
-			arrivals.Events = append(arrivals.Events, feed.Event(&e))
+			sent[&e.Body[0]] = true
 			r.report.Days = proto.Days{First: min(r.report.Days.First, e.Day), Last: max(r.report.Days.Last, e.Day)}
 		}
-		if err := r.unit.Store().Add(time.Now(), arrivals); err != nil {
+		var in ingest.Input
+		in.Add(missing, nil)
+		if err := r.runner.Ingest(&in); err != nil {
 			return err
 		}
 	}
-	r.unit.Flush(ctx)
+	if err := r.runner.Flush(ctx); err != nil {
+		return err
+	}
+	if err := r.clear(ctx, sent); err != nil {
+		return err
+	}
 	r.beginRound()
-	return context.Cause(ctx)
+	return nil
+}
+
+// clear deletes the round's letters whose events are all in the table. An event that was not sent has its id there.
+// Under the config's own id that may be an event with other values, so its letter is kept.
+func (r *replay) clear(ctx context.Context, sent map[*byte]bool) error {
+	failed := r.failures.takeLate()
+	var done []sql.LetterID
+	for _, c := range r.candidates {
+		inTable := true
+		for i, e := range c.events {
+			inTable = inTable && !failed[origin{c.first.message, c.first.position + i}] && (sent[&e.Body[0]] || len(r.pipeline.ID) == 0)
+		}
+		if inTable {
+			done = append(done, c.stored)
+		}
+	}
+	for _, statement := range sql.DeleteDeadLetters(r.pipeline.Table, done) {
+		if err := r.run(ctx, "delete the dead letters that were written", statement, func(*cells) error { return nil }); err != nil {
+			return err
+		}
+	}
+	r.report.Cleared += int64(len(done))
+	return nil
 }

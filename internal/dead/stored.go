@@ -4,12 +4,22 @@ import (
 	"context"
 	"slices"
 
+	bq "google.golang.org/api/bigquery/v2"
+
 	"nestd/internal/sql"
 	"nestd/proto"
 )
 
+// lookup asks the table which events it has.
+type lookup struct {
+	*Box
+	layout   *proto.Layout
+	folder   *proto.Folder
+	existing []*bq.TableFieldSchema // the table's columns
+}
+
 // missing gives the events that the table lacks.
-func (r *replay) missing(ctx context.Context, events []proto.Event) ([]proto.Event, error) {
+func (r *lookup) missing(ctx context.Context, events []proto.Event) ([]proto.Event, error) {
 	var elements []proto.Event
 	var updates []update
 	for _, e := range events {
@@ -27,7 +37,7 @@ func (r *replay) missing(ctx context.Context, events []proto.Event) ([]proto.Eve
 	return append(elements, news...), err
 }
 
-func (r *replay) missingElements(ctx context.Context, events []proto.Event) ([]proto.Event, error) {
+func (r *lookup) missingElements(ctx context.Context, events []proto.Event) ([]proto.Event, error) {
 	if len(events) == 0 {
 		return nil, nil
 	}
@@ -46,7 +56,7 @@ type update struct {
 	sets []int // among the layout's Stamps
 }
 
-func (r *replay) asUpdate(e proto.Event) (update, bool) {
+func (r *lookup) asUpdate(e proto.Event) (update, bool) {
 	if len(r.layout.Stamps) == 0 {
 		return update{}, false
 	}
@@ -65,7 +75,7 @@ func (r *replay) asUpdate(e proto.Event) (update, bool) {
 }
 
 // missingUpdates gives those that have a value newer than the table's.
-func (r *replay) missingUpdates(ctx context.Context, updates []update) (news []proto.Event, _ error) {
+func (r *lookup) missingUpdates(ctx context.Context, updates []update) (news []proto.Event, _ error) {
 	if len(updates) == 0 {
 		return nil, nil
 	}

@@ -178,8 +178,7 @@ func (s *session) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	s.daemon.Flush(ctx)
-	return context.Cause(ctx)
+	return s.daemon.Flush(ctx)
 }
 
 func (s *session) close() (err error) {

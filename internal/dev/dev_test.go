@@ -160,7 +160,11 @@ func TestMessageIDsAreThoseOfABackfill(t *testing.T) {
 	must(t, err)
 	record, err := read(t, strings.NewReader(text)).Next()
 	must(t, err)
-	events, _ := feed.NewEncoder(layout, time.Now(), proto.AllDays).Encode(record)
+	var events []proto.Event
+	for b := range feed.NewMapper(layout, time.Now(), proto.AllDays).Events(record) {
+		events = b.Events
+		break
+	}
 	// A protobuf string follows its length.
 	if id := landed(t, out)[0].Items[0].Message; id == "" || !strings.Contains(string(events[0].Body), string(rune(len(id)))+id) {
 		t.Errorf("message id %q is not in %q", id, events[0].Body)

@@ -1,58 +1,51 @@
-// Package feed takes the records of files into window stores, as package ingest does with messages.
+// Package feed maps the records of files to events, as package ingest does with messages.
 package feed
 
 import (
 	"encoding/hex"
 	"errors"
+	"iter"
 	"strconv"
 	"time"
 
 	"nestd/internal/files"
 	"nestd/proto"
-	"nestd/window"
 )
 
-// Encoder collects what becomes of records, until Reset.
-type Encoder struct {
-	proto.Batch
+// Mapper maps records one event at a time, so that memory does not grow with what a record holds.
+type Mapper struct {
+	*proto.Mapper
 
-	encoder *proto.Mapper
+	batch   proto.Batch
 	message proto.Message
 	now     time.Time
 	days    proto.Days
 }
 
-// NewEncoder takes the events of days. Their @publish_time is now.
-func NewEncoder(layout *proto.Layout, now time.Time, days proto.Days) *Encoder {
-	e := &Encoder{encoder: layout.NewMapper(), message: proto.Message{PublishTime: now}, now: now, days: days}
-	e.Reset()
-	return e
+// NewMapper takes the events of days. Their @publish_time is now.
+func NewMapper(layout *proto.Layout, now time.Time, days proto.Days) *Mapper {
+	return &Mapper{Mapper: layout.NewMapper(), message: proto.Message{PublishTime: now, Attributes: map[string]string{}}, now: now, days: days}
 }
 
-// Reset empties the batch.
-func (e *Encoder) Reset() { e.Batch.Reset(e.now, e.days) }
-
-// Encode adds a record to the batch, and returns what it added. Dead letters have the attributes nestd_file and nestd_line.
-func (e *Encoder) Encode(record *files.Record) ([]proto.Event, []proto.DeadLetter) {
-	m, events, letters, skipped := &e.message, len(e.Events), len(e.Letters), e.Skipped
-	m.Data, m.ID, m.Attributes = record.Data, hex.AppendEncode(m.ID[:0], record.ID[:]), nil
-	if record.Err == nil {
-		if e.encoder.Map(m, &e.Batch); len(e.Letters) == letters {
-			return e.Events[events:], nil
+// Events yields what becomes of each event of a record: a batch with one event, with its dead letter, or that counts it as
+// skipped. The batch is valid until the next one. Dead letters have the attributes nestd_file and nestd_line.
+func (m *Mapper) Events(record *files.Record) iter.Seq[*proto.Batch] {
+	return func(yield func(*proto.Batch) bool) {
+		m.open(record)
+		if record.Err != nil {
+			m.batch.Reject(&m.message, proto.BadJSON, errors.Unwrap(record.Err).Error())
+			yield(&m.batch)
+			return
+		}
+		m.Open(&m.message)
+		for m.Next(&m.batch) && yield(&m.batch) {
+			m.batch.Reset(m.now, m.days)
 		}
 	}
-	// Only now is the record's place worth spelling out.
-	e.Events, e.Letters, e.Skipped = e.Events[:events], e.Letters[:letters], skipped
-	m.Attributes = map[string]string{"nestd_file": record.File, "nestd_line": strconv.FormatInt(record.Line, 10)}
-	if record.Err == nil {
-		e.encoder.Map(m, &e.Batch)
-	} else {
-		e.Reject(m, proto.BadJSON, errors.Unwrap(record.Err).Error())
-	}
-	return e.Events[events:], e.Letters[letters:]
 }
 
-// Event is an event as a store takes it.
-func Event(e *proto.Event) window.Event {
-	return window.Event{Key: e.Key, Day: e.Day, ID: e.ID, Body: e.Body}
+func (m *Mapper) open(record *files.Record) {
+	m.batch.Reset(m.now, m.days)
+	m.message.Data, m.message.ID = record.Data, hex.AppendEncode(m.message.ID[:0], record.ID[:])
+	m.message.Attributes["nestd_file"], m.message.Attributes["nestd_line"] = record.File, strconv.FormatInt(record.Line, 10)
 }

@@ -96,8 +96,8 @@ func TestEachRuleClosesItsWindows(t *testing.T) {
 	} {
 		l := r.named(name)
 		median, worst := time.Duration(l.MedianDelay)*time.Second, time.Duration(l.WorstDelay)*time.Second
-		// A row has a key of 3 bytes and a day of 8, and an event 3 columns of 8.
-		if l.Rows != want.rows || median != want.median || worst != want.worst || l.NestedBytes != 11*want.rows+24*5 || l.FlatBytes != 27*5 {
+		// A row has a key of 3 bytes, a day and _written of 8, and an event 3 columns of 8.
+		if l.Rows != want.rows || median != want.median || worst != want.worst || l.NestedBytes != 19*want.rows+24*5 || l.FlatBytes != 27*5 {
 			t.Errorf("%s: got %+v, want %+v", name, l, want)
 		}
 		if l.EqualsBacklog != (want.rows == 2) {
@@ -137,12 +137,15 @@ func TestShuffledSamplesAgreeWithAModel(t *testing.T) {
 func TestSorterMergesRunsStably(t *testing.T) {
 	sorted := must(newSorter(filepath.Join(t.TempDir(), "events"), 1000))
 	defer sorted.close()
-	encoder, random := feed.NewEncoder(sales(""), midnight, proto.AllDays), rand.New(rand.NewPCG(1, 0))
+	mapper, random := feed.NewMapper(sales(""), midnight, proto.AllDays), rand.New(rand.NewPCG(1, 0))
 	var want, got []proto.Event
 	for id := range 500 {
-		events, _ := encoder.Encode(&files.Record{Data: []byte(sale(id, "a", time.Duration(random.IntN(50))*time.Hour))})
-		if want = append(want, events[0]); sorted.add(&events[0]) != nil {
-			t.Fatal("cannot add")
+		for b := range mapper.Events(&files.Record{Data: []byte(sale(id, "a", time.Duration(random.IntN(50))*time.Hour))}) {
+			e := &b.Events[0]
+			want = append(want, proto.Event{Key: bytes.Clone(e.Key), Day: e.Day, ID: e.ID, Body: bytes.Clone(e.Body)})
+			if err := sorted.add(e); err != nil {
+				t.Fatal(err)
+			}
 		}
 	}
 	slices.SortStableFunc(want, func(a, b proto.Event) int { return a.Time().Compare(b.Time()) })

@@ -12,7 +12,6 @@ import (
 	"nestd/internal/feed"
 	"nestd/internal/files"
 	"nestd/proto"
-	"nestd/window"
 )
 
 // Sample describes what was read.
@@ -59,76 +58,96 @@ func (rs reasons) list() []Reason {
 	return list
 }
 
-// read encodes each record, for the sorter and for the backlog's store. It returns how many the encoder rejected.
+// sampling reads the sample: it maps each record, for the sorter and for the backlog's store, and describes it.
+type sampling struct {
+	Sample
+	backlog     *simulator
+	sorted      *sorter
+	mapper      *feed.Mapper
+	streamable  proto.Days
+	days        map[int32]int64 // events
+	compression compressionMeter
+	rejected    int64 // events that the mapper made dead letters
+}
+
+// read returns how many events the mapper rejected.
 func (r *Report) read(ctx context.Context, reader *files.Reader, sorted *sorter, dir string, o Options) (rejected int64, err error) {
-	backlog, err := openBench(dir, o.Layout, o.Layout.Pipeline.Window, false)
+	backlog, err := openSimulator(setup{config: *o.Layout.Pipeline, dir: dir, batch: true})
 	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, backlog.close()) }()
-	encoder, streamable := feed.NewEncoder(o.Layout, o.Now, proto.AllDays), o.Layout.Streamable(o.Now)
-	dead, days, s := reasons{}, map[int32]int64{}, &r.Sample
-	var arrivals window.Arrivals
-	var compression compressionMeter
-	for committed := int64(0); ; {
-		record, err := reader.Next()
-		ended := errors.Is(err, io.EOF)
-		if err != nil && !ended {
-			return 0, err
-		}
-		if ended || s.JSONBytes-committed >= int64(backlog.store.CommitBytes()) {
-			arrivals.Skipped = encoder.Skipped
-			if err := errors.Join(backlog.store.Add(o.Now, arrivals), ctx.Err()); err != nil {
-				return 0, err
-			}
-			encoder.Reset()
-			arrivals.Events, committed = arrivals.Events[:0], s.JSONBytes
-		}
-		if ended {
-			break
-		}
-		s.JSONBytes += int64(len(record.Data))
-		compression.add(record.Data)
-		events, letters := encoder.Encode(record)
-		for _, l := range letters {
-			dead.add(l.Cause, l.Reason, record.Where(), 1)
-			rejected++
-		}
-		for i := range events {
-			e := &events[i]
-			arrivals.Events = append(arrivals.Events, feed.Event(e))
-			if err := sorted.add(e); err != nil {
-				return 0, err
-			}
-			if at := e.Time().UTC(); len(days) == 0 {
-				s.First, s.Last = at, at
-			} else if at.Before(s.First) {
-				s.First = at
-			} else if at.After(s.Last) {
-				s.Last = at
-			}
-			days[e.Day]++
-			if s.BusiestDay = max(s.BusiestDay, days[e.Day]); e.Day < streamable.First || e.Day > streamable.Last {
-				s.OutOfRange++
-			}
-		}
+	backlog.now = o.Now
+	s := &sampling{
+		backlog: backlog, sorted: sorted, mapper: feed.NewMapper(o.Layout, o.Now, proto.AllDays),
+		streamable: o.Layout.Streamable(o.Now), days: map[int32]int64{},
 	}
-	if err := errors.Join(sorted.flush(), backlog.write(ctx, window.Watermark{Now: o.Now, Flush: true})); err != nil {
+	if err := s.readAll(ctx, reader); err != nil {
 		return 0, err
 	}
-	r.Backlog, s.Days = backlog.outcome(), len(days)
-	r.Backlog.Dead += rejected
-	s.CompressedBytes = compression.estimate(s.JSONBytes)
-	if s.Read = backlog.store.Stats().Received + rejected; s.Read == 0 {
+	if err := errors.Join(sorted.flush(), backlog.commit(), backlog.WriteAll(ctx)); err != nil {
+		return 0, err
+	}
+	s.Read, s.Days, s.CompressedBytes = backlog.Store().Stats().Received+s.rejected, len(s.days), s.compression.estimate(s.JSONBytes)
+	if s.Read == 0 {
 		return 0, errors.New("the sample has no events: give a file of JSON objects, or a table with rows below its header")
 	}
-	for cause, n := range backlog.pipeline.Status().Letters {
-		reason := backlog.folder.ReusedIDReason()
-		if cause != proto.ReusedID {
-			reason = backlog.overflow
+	r.Sample, r.Backlog, r.DeadLetters = s.Sample, backlog.outcome(), backlog.deadLetters.list()
+	r.Backlog.Dead += s.rejected
+	return s.rejected, nil
+}
+
+func (s *sampling) readAll(ctx context.Context, reader *files.Reader) error {
+	for ctx.Err() == nil {
+		record, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
 		}
-		dead.add(cause, reason, "", n)
+		s.JSONBytes += int64(len(record.Data))
+		s.compression.add(record.Data)
+		for b := range s.mapper.Events(record) {
+			if err := s.take(record, b); err != nil {
+				return err
+			}
+		}
 	}
-	r.DeadLetters = dead.list()
-	return rejected, nil
+	return ctx.Err()
+}
+
+// take counts a dead letter without storing it, since nothing else depends on it.
+func (s *sampling) take(record *files.Record, b *proto.Batch) error {
+	if len(b.Letters) > 0 {
+		s.backlog.deadLetters.add(b.Letters[0].Cause, b.Letters[0].Reason, record.Where(), 1)
+		s.rejected++
+	}
+	for i := range b.Events {
+		s.describe(&b.Events[i])
+		if err := s.sorted.add(&b.Events[i]); err != nil {
+			return err
+		}
+	}
+	s.backlog.input.Add(b.Events, nil)
+	s.backlog.input.Skipped += b.Skipped
+	if s.backlog.isFull() {
+		return s.backlog.commit()
+	}
+	return nil
+}
+
+func (s *sampling) describe(e *proto.Event) {
+	switch at := e.Time().UTC(); {
+	case len(s.days) == 0:
+		s.First, s.Last = at, at
+	case at.Before(s.First):
+		s.First = at
+	case at.After(s.Last):
+		s.Last = at
+	}
+	s.days[e.Day]++
+	s.BusiestDay = max(s.BusiestDay, s.days[e.Day])
+	if e.Day < s.streamable.First || e.Day > s.streamable.Last {
+		s.OutOfRange++
+	}
 }

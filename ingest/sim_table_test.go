@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"cloud.google.com/go/bigquery/storage/apiv1/storagepb"
@@ -15,127 +16,6 @@ import (
 	"nestd/proto"
 )
 
-var errUnavailable = status.Error(codes.Unavailable, "the connection broke")
-
-type fakeMessage struct {
-	id, data  string
-	published time.Time
-	events    []*simEvent
-
-	acked       bool
-	leasedUntil time.Duration
-}
-
-// fakeSubscription delivers in any order and at least once. Its acks are best effort.
-type fakeSubscription struct {
-	*simulation
-	messages       []*fakeMessage
-	deliveries     map[string]*fakeMessage // by ack id
-	leasesMayLapse bool
-}
-
-func (f *fakeSubscription) Check(context.Context) error { return nil }
-
-// Receive gives nothing: the simulation calls deliver when it chooses.
-func (f *fakeSubscription) Receive(ctx context.Context, _ chan<- *Delivery) error {
-	<-ctx.Done()
-	return nil
-}
-
-func (f *fakeSubscription) deliver(most int) (d *Delivery, chosen []*fakeMessage) {
-	d = &Delivery{}
-	for _, m := range f.messages {
-		if len(chosen) == most || f.dead {
-			break
-		}
-		if ready := !m.acked && m.leasedUntil <= f.elapsed; ready && !f.faulty() || !ready && f.faulty() && f.chance(0.05) {
-			chosen = append(chosen, m)
-		}
-	}
-	if f.faulty() {
-		f.Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
-	}
-	for _, m := range chosen {
-		ackID := m.id + "#" + strconv.Itoa(len(f.deliveries))
-		f.deliveries[ackID], m.leasedUntil = m, f.elapsed+Lease
-		d.AckIDs = append(d.AckIDs, ackID)
-		d.Messages = append(d.Messages, proto.Message{ID: []byte(m.id), Data: []byte(m.data), PublishTime: m.published})
-	}
-	d.Release = func() { // the memory is used again
-		for _, m := range d.Messages {
-			clear(m.Data)
-			clear(m.ID)
-		}
-	}
-	return d, chosen
-}
-
-func (f *fakeSubscription) Ack(_ context.Context, ackIDs []string) error {
-	if f.dead || f.faulty() && f.chance(0.5) {
-		return errUnavailable
-	}
-	for _, id := range ackIDs {
-		if !f.faulty() {
-			f.deliveries[id].acked = true
-		}
-	}
-	return nil
-}
-
-func (f *fakeSubscription) Extend(_ context.Context, ackIDs []string, lease time.Duration) error {
-	if f.dead || f.faulty() {
-		f.leasesMayLapse = true
-		return errUnavailable
-	}
-	for _, id := range ackIDs {
-		m := f.deliveries[id]
-		if m.leasedUntil < f.elapsed && lease > 0 && !f.leasesMayLapse {
-			must(fmt.Errorf("the lease of message %s lapsed while it was held", m.id))
-		}
-		m.leasedUntil = f.elapsed + lease
-	}
-	return nil
-}
-
-func (f *fakeSubscription) isAcked(id string) bool {
-	i, _ := strconv.Atoi(id)
-	return i < len(f.messages) && f.messages[i].acked
-}
-
-func (f *fakeSubscription) unacked() (n int) {
-	for _, m := range f.messages {
-		if !m.acked {
-			n++
-		}
-	}
-	return n
-}
-
-// endLeases makes every message ready again, but for those that are held.
-func (f *fakeSubscription) endLeases(held []string) {
-	kept := map[*fakeMessage]bool{}
-	for _, id := range held {
-		kept[f.deliveries[id]] = true
-	}
-	for _, m := range f.messages {
-		if !kept[m] {
-			m.leasedUntil = 0
-		}
-	}
-}
-
-func (f *fakeSubscription) disconnect() {
-	if f.chance(0.5) {
-		f.endLeases(nil)
-	}
-}
-
-func (f *fakeSubscription) seekBack() {
-	for _, m := range f.messages {
-		m.acked = false
-	}
-}
-
 // fakeTable compares offsets and never contents, and may commit an append long after it has failed.
 type fakeTable struct {
 	*simulation
@@ -144,11 +24,17 @@ type fakeTable struct {
 	streams  []*fakeStream
 	late     []fakeAppend
 	landed   []record // those of an earlier table of the name too
+
+	// How it rejects rows.
+	offsetFirst   bool // a taken offset is reported before bad rows
+	omitRowErrors bool
+	fussy         bool // about some dead letters
 }
 
 type fakeStream struct {
-	rows            int64
-	finalized, gone bool
+	rows                     int64
+	pending, finalized, gone bool
+	sent                     map[int64]string // by offset: the events that were sent there
 }
 
 type fakeAppend struct {
@@ -158,7 +44,7 @@ type fakeAppend struct {
 }
 
 func newFakeTable(s *simulation) *fakeTable {
-	return &fakeTable{simulation: s, hidden: map[string]int{}}
+	return &fakeTable{simulation: s, hidden: map[string]int{}, offsetFirst: s.chance(0.5), omitRowErrors: s.chance(0.3), fussy: s.chance(0.3)}
 }
 
 func (t *fakeTable) outage() error {
@@ -203,11 +89,17 @@ func (t *fakeTable) sees(shape *proto.Column) bool {
 	return all
 }
 
-func (t *fakeTable) NewStream(context.Context) (string, error) {
+func (t *fakeTable) Expiry() time.Duration { return 0 }
+
+func (t *fakeTable) NewStream(context.Context) (string, error) { return t.newStream(false) }
+
+func (t *fakeTable) NewPendingStream(context.Context) (string, error) { return t.newStream(true) }
+
+func (t *fakeTable) newStream(pending bool) (string, error) {
 	if err := t.outage(); err != nil {
 		return "", err
 	}
-	t.streams = append(t.streams, &fakeStream{})
+	t.streams = append(t.streams, &fakeStream{pending: pending, sent: map[int64]string{}})
 	return strconv.Itoa(len(t.streams) - 1), nil
 }
 
@@ -238,8 +130,9 @@ func (t *fakeTable) Append(_ context.Context, stream string, offset int64, shape
 	}
 	a := fakeAppend{stream: t.stream(stream), offset: offset}
 	for _, row := range rows {
-		a.rows = append(a.rows, decode(shape, row))
+		a.rows = append(a.rows, parseRow(shape, row))
 	}
+	t.checkPosition(a)
 	if t.faulty() {
 		t.late = append(t.late, a)
 		return status.Error(codes.DeadlineExceeded, "no answer")
@@ -250,43 +143,72 @@ func (t *fakeTable) Append(_ context.Context, stream string, offset int64, shape
 	return errUnavailable
 }
 
-// meanwhile lets the rest of the world go on while an append is on its way, or its answer.
-func (t *fakeTable) meanwhile() {
-	busy := 0.2
-	if t.events.burst > 100 { // such a run has few appends
-		busy = 0.5
+// checkPosition requires that a position is only ever sent the same events, even by a state restored from a snapshot.
+func (t *fakeTable) checkPosition(a fakeAppend) {
+	if a.stream.pending || t.sabotage == changeSealedBatch {
+		return
 	}
-	for !t.calm && !t.dead && len(t.stepping) < 3 && t.chance(busy) {
-		if t.crashes && t.chance(0.05) {
-			t.cutPower()
-		} else {
-			t.work()
+	var events []string
+	for _, row := range a.rows {
+		row = unwrap(row)
+		events = append(events, fmt.Sprint(row.get("k").text, row.get("message_id").text, row.get("position").number))
+		for _, e := range slices.Concat(row.all("trips"), row.all("refunds")) {
+			events = append(events, e.get("eid").text)
 		}
 	}
+	sent := strings.Join(events, " ")
+	if before, ok := a.stream.sent[a.offset]; ok && before != sent {
+		must(fmt.Errorf("%w: first %s, then %s", errPositionReused, before, sent))
+	}
+	a.stream.sent[a.offset] = sent
+}
+
+// unwrap gives the dead letter that a wrapped one stands for, and any other row as it is.
+func unwrap(row record) record {
+	if row.get("reason").text == WrappedReason {
+		return parseRow(proto.DeadRow, []byte(row.get("data").text))
+	}
+	return row
+}
+
+func (t *fakeTable) rejects(row record) bool {
+	if t == t.letters {
+		id, err := strconv.Atoi(row.get("message_id").text)
+		return t.fussy && err == nil && id%3 == 0
+	}
+	return slices.ContainsFunc(slices.Concat(row.all("trips"), row.all("refunds")), func(e field) bool { return e.get("fare").number == poisonFare })
 }
 
 func (t *fakeTable) commit(a fakeAppend) error {
 	rejected := fault.RowErrors{}
 	for i, row := range a.rows {
-		poisoned := slices.ContainsFunc(slices.Concat(row.all("trips"), row.all("refunds")), func(e field) bool { return e.get("fare").number == poisonFare })
-		if poisoned && (len(rejected) == 0 || t.chance(0.5)) { // the list need not be complete
-			rejected[i] = "bad fare"
+		if t.rejects(row) && (len(rejected) == 0 || t.chance(0.5)) { // the list need not be complete
+			rejected[i] = "bad value"
 		}
 	}
+	taken := !a.stream.pending && a.offset < a.stream.rows
 	switch {
+	case a.stream.gone && t.omitRowErrors:
+		return &fault.Refusal{Reason: "the stream has expired"}
 	case a.stream.gone:
 		return status.Error(codes.NotFound, "no such stream")
 	case a.stream.finalized:
 		return status.Error(codes.InvalidArgument, "the stream is finalized")
+	case taken && (t.offsetFirst || len(rejected) == 0):
+		return status.Error(codes.AlreadyExists, "the offset is taken")
+	case len(rejected) > 0 && t.omitRowErrors:
+		return &fault.Refusal{Reason: "bad value"}
 	case len(rejected) > 0:
 		return rejected
-	case a.offset < a.stream.rows:
-		return status.Error(codes.AlreadyExists, "the offset is taken")
+	case a.stream.pending:
+		return nil
 	case a.offset > a.stream.rows:
 		return status.Error(codes.OutOfRange, "the offset is past the end")
 	}
 	a.stream.rows += int64(len(a.rows))
-	t.landed = append(t.landed, a.rows...)
+	for _, row := range a.rows {
+		t.landed = append(t.landed, unwrap(row))
+	}
 	return nil
 }
 
@@ -305,7 +227,8 @@ func (t *fakeTable) Finalize(_ context.Context, name string) (int64, error) {
 	} else if stream.gone {
 		return 0, status.Error(codes.NotFound, "no such stream")
 	}
-	if stream.finalized = true; t.faulty() {
+	stream.finalized = true
+	if t.faulty() {
 		return 0, errUnavailable
 	}
 	return stream.rows, nil
