@@ -10,6 +10,7 @@ import (
 
 	"nestd/ingest"
 	"nestd/ingest/subscription"
+	"nestd/ingest/topicschema"
 	"nestd/internal/config"
 	"nestd/proto/spec"
 	"nestd/window"
@@ -72,7 +73,8 @@ func (g *group) open(ctx context.Context, cfg *config.Config, p *spec.Pipeline, 
 	}
 	r, err := Connect(ctx, o.Endpoints, ingest.Options{
 		Config: p, Store: store, Subscription: member, Ack: ackMode(cfg), Strict: strict, Log: log,
-		Days: o.Days, Deadline: o.Tuning.Deadline, RenewAfter: o.Tuning.RenewAfter,
+		Schemas: topicschema.NewRegistry(topicschema.OfSubscription(o.Endpoints, p.Subscription)),
+		Days:    o.Days, Deadline: o.Tuning.Deadline, RenewAfter: o.Tuning.RenewAfter,
 	}, p.Table)
 	if err != nil {
 		return nil, err

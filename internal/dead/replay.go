@@ -10,7 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"nestd/ingest"
+	"nestd/ingest/fault"
 	"nestd/ingest/table"
+	"nestd/ingest/topicschema"
 	"nestd/internal/daemon"
 	"nestd/internal/sql"
 	"nestd/proto"
@@ -43,6 +45,7 @@ type replay struct {
 	runner   *daemon.Runner
 	lookup   *lookup
 	mapper   *proto.Mapper
+	schemas  *topicschema.Registry // for messages that were kept as they came
 	failures *failures
 	reusedID string // the reason that the config gives such dead letters
 	report   Report
@@ -112,6 +115,8 @@ func (r *replay) open(ctx context.Context, log *zap.Logger) error {
 	}
 	layout := r.runner.Layout()
 	r.mapper, r.lookup = layout.NewMapper(), &lookup{Box: r.Box, layout: layout, folder: layout.NewFolder()}
+	r.schemas = topicschema.NewRegistry(topicschema.OfSubscription(r.endpoints, r.pipeline.Subscription))
+	r.mapper.Revisions = r.schemas
 	r.reusedID = layout.NewRebuilder().ReusedIDReason()
 	r.beginRound()
 	return nil
@@ -144,6 +149,10 @@ func (r *replay) take(ctx context.Context, l DeadLetter) error {
 		// The id is still made of the same fields. The table is not asked, since the first arrival may be on its way there.
 		r.failures.add(l.Why)
 	default:
+		resolve := func(ctx context.Context) error { return r.schemas.Resolve(ctx, []decode.Message{l.Message}) }
+		if err := fault.Retry(ctx, resolve); err != nil {
+			return err
+		}
 		r.mapLetter(l)
 	}
 	r.bytes += len(l.Data)
