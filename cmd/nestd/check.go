@@ -18,7 +18,7 @@ func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Validate a config, and print its SQL, schema or .proto",
-		Long: "Check validates a config without calling any service. With --live it also tries the state directory, and each\n" +
+		Long: "Check validates a config without calling any service. With --live it also tries the state's directory or bucket, and each\n" +
 			"pipeline's subscription, tables, views and permissions, as whoever runs it; that changes nothing and takes no message.",
 		Example: `  nestd check --config nestd.yaml
   nestd check --config nestd.yaml --live
@@ -29,7 +29,7 @@ func checkCommand() *cobra.Command {
 	file, pipeline := configFlag(cmd), pipelineFlag(cmd)
 	what := cmd.Flags().String("print", "", "print `what`: ddl, schema, proto, views, compact or convert")
 	from := cmd.Flags().String("from", "", "the flat `table` that --print convert nests")
-	isLive := cmd.Flags().Bool("live", false, "try the services and the disk too, and print the fix for each failure")
+	isLive := cmd.Flags().Bool("live", false, "try the services and the state too, and print the fix for each failure")
 	cmd.MarkFlagsMutuallyExclusive("live", "print")
 	artifacts := []string{"ddl", "schema", "proto", "views", "compact", "convert"}
 	_ = cmd.RegisterFlagCompletionFunc("print", cobra.FixedCompletions(artifacts, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
@@ -59,7 +59,7 @@ func checkLive(ctx context.Context, out io.Writer, cfg *config.Config, layouts [
 		fmt.Fprintln(out, f)
 	}}
 	fmt.Fprintln(out, "state")
-	checker.State()
+	checker.State(ctx)
 	for _, l := range layouts {
 		fmt.Fprintln(out, "pipeline", l.Pipeline.Name)
 		checker.Pipeline(ctx, l)

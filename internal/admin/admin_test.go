@@ -105,6 +105,9 @@ func TestProbes(t *testing.T) {
 		{"starting\n", 200, 503, func(s *daemon.Status) { *s = daemon.Status{} }},
 		{"waiting\ntaxi: trouble writing rows\n", 200, 200, func(s *daemon.Status) { s.Pipelines[0].Problems = outage }},
 		{"waiting\ntaxi: not pulling until there is room\n", 200, 200, func(s *daemon.Status) { s.Pipelines[0].Paused = true }},
+		{"starting\n", 200, 503, inBucket(daemon.BucketStatus{Role: daemon.TakingOver})},
+		{"waiting\ntrouble reaching the bucket\n", 200, 200, inBucket(daemon.BucketStatus{Role: daemon.TakingOver, Outage: "503"})},
+		{"standby\n", 200, 200, inBucket(daemon.BucketStatus{Role: daemon.Standby})},
 		{"stopping\n", 200, 503, func(s *daemon.Status) { s.Stopping, s.Pipelines[0].Problems = true, outage }},
 		{"stuck\ntaxi: work has overrun every deadline\n", 503, 503, func(s *daemon.Status) { s.Pipelines[0].Stuck = true }},
 	} {
@@ -119,6 +122,29 @@ func TestProbes(t *testing.T) {
 		word, _, _ := strings.Cut(c.body, "\n")
 		_, page := call(t, s, http.MethodGet, "")
 		expectIn(t, page, "<title>nestd: "+word)
+	}
+}
+
+// inBucket makes a status that of an instance which is not the writer.
+func inBucket(b daemon.BucketStatus) func(*daemon.Status) {
+	return func(s *daemon.Status) { s.Bucket, s.Pipelines = &b, nil }
+}
+
+func TestPageAndMetricsSayWhichInstanceWrites(t *testing.T) {
+	status := taxiStatus(t)
+	status.Bucket = &daemon.BucketStatus{Role: daemon.Writer, Instance: "old", Writer: "old"}
+	writer := showing(t, status)
+	inBucket(daemon.BucketStatus{Role: daemon.Standby, Instance: "old", Writer: "<new>", Refusal: "cannot change key", Since: time.Now()})(&status)
+	standby := showing(t, status)
+
+	_, page := call(t, writer, http.MethodGet, "")
+	expectIn(t, page, "instance old is the writer")
+	_, page = call(t, standby, http.MethodGet, "")
+	expectIn(t, page, "instance old is a standby", "&lt;new&gt; writes the state", "cannot change key")
+	for s, want := range map[*Server][2]float64{writer: {1, 0}, standby: {0, 1}} {
+		if values := scrape(t, s); [2]float64{values["nestd_writer"], values["nestd_bucket_problem"]} != want {
+			t.Errorf("got %v and %v, want %v", values["nestd_writer"], values["nestd_bucket_problem"], want)
+		}
 	}
 }
 

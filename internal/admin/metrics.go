@@ -30,6 +30,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s, m := c.server.status(), series{out: out}
 	m.with("version", c.server.version).gauge("nestd_build_info", 1, "Always 1; its label is the version.")
 	m.gauge("nestd_config_reload_ok", oneIf(s.Reload.Refusal == ""), "0 while the config file's last change is refused.")
+	m.gauge("nestd_writer", oneIf(len(s.Pipelines) > 0), "1 while this instance writes its state; 0 while it starts or stands by.")
+	m.gauge("nestd_bucket_problem", oneIf(s.Bucket != nil && !s.Bucket.Since.IsZero()), "1 while the state's bucket keeps failing, or a standby cannot take over.")
 	for _, p := range s.Pipelines {
 		m.with("pipeline", p.Config.Name).pipeline(p)
 	}

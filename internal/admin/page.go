@@ -65,6 +65,11 @@ func (v pageView) Redact(text string) string {
 	for _, p := range v.Pipelines {
 		text = p.Config.Redact(text)
 	}
+	if len(v.Pipelines) == 0 && v.Config != nil {
+		for _, p := range v.Config.Pipelines {
+			text = p.Redact(text)
+		}
+	}
 	return text
 }
 

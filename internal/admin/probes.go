@@ -15,6 +15,7 @@ const (
 	starting state = "starting"
 	running  state = "running"
 	waiting  state = "waiting" // for a service or for room; a restart would not help
+	standby  state = "standby" // another instance writes the state
 	stopping state = "stopping"
 	stuck    state = "stuck"
 )
@@ -33,8 +34,18 @@ func assess(s daemon.Status) (state, []string) {
 			troubles = append(troubles, p.Config.Name+": not pulling until there is room")
 		}
 	}
+	var role daemon.Role
+	if b := s.Bucket; b != nil {
+		role = b.Role
+		if b.Outage != "" {
+			troubles = append(troubles, "trouble reaching the bucket")
+		}
+		if b.Refusal != "" {
+			troubles = append(troubles, "cannot take over from a silent writer")
+		}
+	}
 	switch {
-	case s.Config == nil:
+	case s.Config == nil, role == daemon.TakingOver && troubles == nil:
 		return starting, nil
 	case overrun != nil:
 		return stuck, overrun
@@ -42,6 +53,8 @@ func assess(s daemon.Status) (state, []string) {
 		return stopping, nil
 	case troubles != nil:
 		return waiting, troubles
+	case role == daemon.Standby:
+		return standby, nil
 	default:
 		return running, nil
 	}
@@ -56,7 +69,7 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 // ready passes while waiting, or an outage would hold up the rollout that might end it.
 func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
 	now, why := assess(s.status())
-	answer(w, now == running || now == waiting, now, why)
+	answer(w, now == running || now == waiting || now == standby, now, why)
 }
 
 func answer(w http.ResponseWriter, pass bool, now state, why []string) {

@@ -19,9 +19,9 @@ import (
 // Bucket is this process's connection to a state in a bucket. It logs when calls to the bucket keep failing.
 type Bucket struct {
 	*bucket.State
-	URL string
+	URL    string
+	Client *gcs.Prefix
 
-	client  *gcs.Prefix
 	stop    context.CancelFunc
 	logging sync.WaitGroup
 }
@@ -44,10 +44,10 @@ func connectBucket(ctx context.Context, endpoints gcp.Endpoints, url string, log
 	}
 	ctx = context.WithoutCancel(ctx) // the last commit comes after a signal
 	b := &Bucket{URL: at.String()}
-	if b.client, err = gcs.Open(ctx, at, endpoints.BucketOptions()...); err != nil {
+	if b.Client, err = gcs.Open(ctx, at, endpoints.BucketOptions()...); err != nil {
 		return nil, gcp.SignInError(err)
 	}
-	b.State = bucket.New(b.client, bucket.Options{URL: b.URL, Instance: Instance(), Heartbeat: tuning.Heartbeat, Backoff: fault.Transient.Backoff})
+	b.State = bucket.New(b.Client, bucket.Options{URL: b.URL, Instance: Instance(), Heartbeat: tuning.Heartbeat, Backoff: fault.Transient.Backoff})
 	ctx, b.stop = context.WithCancel(ctx)
 	b.logging.Go(func() { b.logOutages(ctx, log) })
 	return b, nil
@@ -86,7 +86,7 @@ func (b *Bucket) logOutages(ctx context.Context, log *zap.Logger) {
 func (b *Bucket) Close() {
 	b.stop()
 	b.logging.Wait()
-	_ = b.client.Close() // it only drops idle connections
+	_ = b.Client.Close() // it only drops idle connections
 }
 
 // Acquire makes this process the writer, if check accepts a preview of the state. Release must follow.

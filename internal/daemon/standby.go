@@ -88,19 +88,15 @@ func (r rotation) write(ctx context.Context, stores Stores, strict bool) error {
 func (r rotation) standBy(ctx context.Context) (Stores, error) {
 	for {
 		stores, err := r.resume(ctx)
-		refusal := ""
 		switch {
 		case err == nil:
 			return stores, nil
 		case ctx.Err() != nil:
 			return Stores{}, ctx.Err()
-		case !errors.Is(err, bucket.ErrFenced):
-			refusal = err.Error()
+		case !errors.Is(err, bucket.ErrFenced) && err.Error() != r.board.role.Refusal:
+			r.options.Log.Error("cannot take over, so this instance goes on standing by", zap.Error(err))
+			r.board.update(func() { r.board.role.Refusal, r.board.role.Since = err.Error(), time.Now() })
 		}
-		if refusal != "" && refusal != r.board.role.Refusal {
-			r.options.Log.Error("cannot take over, so this instance goes on standing by", zap.String("error", refusal))
-		}
-		r.board.update(func() { r.board.role.Refusal = refusal })
 		select {
 		case <-ctx.Done():
 		case <-time.After(cmp.Or(r.options.Tuning.Heartbeat, 10*time.Second)): // waiting for silence fails at once if the log is damaged
@@ -110,8 +106,15 @@ func (r rotation) standBy(ctx context.Context) (Stores, error) {
 
 // resume waits for the writer to fall silent, and takes over. It returns ErrFenced if another instance is quicker.
 func (r rotation) resume(ctx context.Context) (Stores, error) {
+	first := true
 	silent, err := r.bucket.AwaitSilence(ctx, func(writer string) {
-		r.board.update(func() { r.board.role.Writer = writer })
+		r.board.update(func() {
+			r.board.role.Writer = writer
+			if !first { // the log has grown, so there is a writer and no need to take over
+				r.board.role.Refusal, r.board.role.Since = "", time.Time{}
+			}
+		})
+		first = false
 	})
 	if err != nil {
 		return Stores{}, err

@@ -42,10 +42,11 @@ type BucketStatus struct {
 	// Instance is this one, and Writer the last one that was seen to write.
 	Instance, Writer string
 	// Outage is the error of a call that keeps failing, or "".
-	Outage      string
-	OutageSince time.Time
+	Outage string
 	// Refusal is why this standby did not take over when the writer fell silent, or "".
 	Refusal string
+	// Since is when the outage began, or else the refusal. It is zero if there is neither.
+	Since time.Time
 }
 
 // board is what the daemon's goroutine publishes for others to read.
@@ -73,7 +74,7 @@ func (b *board) read(connection *Bucket) (s Status, runners []*Runner) {
 	if connection != nil {
 		s.Bucket = new(b.role)
 		if outage := connection.Outage(); outage.Err != nil {
-			s.Bucket.Outage, s.Bucket.OutageSince = outage.Err.Error(), outage.Since
+			s.Bucket.Outage, s.Bucket.Since = outage.Err.Error(), outage.Since
 		}
 	}
 	for _, r := range runners {

@@ -21,6 +21,7 @@ import (
 	"nestd/internal/gcp"
 	"nestd/internal/local"
 	"nestd/internal/local/broker"
+	"nestd/internal/local/cloudstorage"
 	"nestd/internal/local/warehouse"
 	"nestd/proto"
 	"nestd/window"
@@ -36,6 +37,7 @@ type site struct {
 	noDataset             bool
 	tables                map[string]*bq.Table
 	viewError             error
+	bucket                cloudstorage.Settings
 	spoil                 func(*broker.Subscription, *warehouse.Warehouse)
 }
 
@@ -95,14 +97,15 @@ func (s *site) check(t *testing.T) (findings []Finding) {
 		for _, name := range cloud.BigQuery.Tables() {
 			marks = append(marks, name+cloud.BigQuery.Table(name).Etag)
 		}
-		return append(marks, fmt.Sprint(subscription.Stats(), cloud.BigQuery.Stats()))
+		return append(marks, fmt.Sprint(subscription.Stats(), cloud.BigQuery.Stats(), cloud.Bucket.Calls(cloudstorage.Put)))
 	}
 
 	before := footprint()
 	cfg, layout := s.load(t)
-	endpoints := gcp.Endpoints{PubSub: cloud.GRPCAddr, BigQuery: cloud.RESTURL, Storage: cloud.GRPCAddr}
+	endpoints := gcp.Endpoints{PubSub: cloud.GRPCAddr, BigQuery: cloud.RESTURL, Storage: cloud.GRPCAddr, Buckets: cloud.RESTURL}
 	checker := Checker{cfg, endpoints, func(f Finding) { findings = append(findings, f) }}
-	checker.State()
+	cloud.Bucket.Configure(s.bucket)
+	checker.State(t.Context())
 	checker.Pipeline(t.Context(), layout)
 	if after := footprint(); !slices.Equal(before, after) {
 		t.Errorf("the checks changed\n%v to\n%v", before, after)
@@ -173,16 +176,21 @@ func TestFindings(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			c.change(s)
-			worst, said, text := OK, false, ""
-			for _, f := range s.check(t) {
-				if f.Verdict == Fail || worst == OK {
-					worst = f.Verdict
-				}
-				said, text = said || strings.Contains(f.String(), c.says), text+f.String()+"\n"
-			}
-			if worst != c.worst || !said {
-				t.Errorf("want %s at worst, and %q; got\n%s", c.worst, c.says, text)
-			}
+			expectFindings(t, s.check(t), c.worst, c.says)
 		})
+	}
+}
+
+func expectFindings(t *testing.T, findings []Finding, wantWorst Verdict, says string) {
+	t.Helper()
+	worst, text := OK, ""
+	for _, f := range findings {
+		if f.Verdict == Fail || worst == OK {
+			worst = f.Verdict
+		}
+		text += f.String() + "\n"
+	}
+	if worst != wantWorst || !strings.Contains(text, says) {
+		t.Errorf("want %s at worst, and %q; got\n%s", wantWorst, says, text)
 	}
 }

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,13 +14,18 @@ import (
 
 	"nestd/proto/spec"
 	"nestd/window"
+	"nestd/window/bucket"
 )
 
-// State checks the state directory. It opens no store, since a daemon may be using it.
-func (c Checker) State() {
+// State checks the place of the state. It opens no store, since a daemon may be using it.
+func (c Checker) State(ctx context.Context) {
 	dir := c.Config.State
 	if c.Config.Stateless() {
 		c.ok("state: none needs no disk")
+		return
+	}
+	if bucket.IsURL(dir) {
+		c.bucket(ctx)
 		return
 	}
 	nearest := dir // the daemon creates what is missing below it
@@ -53,10 +59,16 @@ func (c Checker) stores(dir string) {
 	entries, _ := os.ReadDir(dir) // it may not exist yet
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if window.IsStore(path) && !slices.ContainsFunc(c.Config.Pipelines, func(p *spec.Pipeline) bool { return p.Name == entry.Name() }) {
-			c.warn("it has the state of a pipeline "+entry.Name()+" that the config lacks; nestd will not start if that holds events",
-				"stop nestd, run `nestd drain` with --pipeline "+entry.Name()+", then delete "+path)
+		if window.IsStore(path) {
+			c.strayStore(entry.Name(), "stop nestd, run `nestd drain` with --pipeline "+entry.Name()+", then delete "+path)
 		}
+	}
+}
+
+// strayStore warns of a store whose pipeline is not in the config.
+func (c Checker) strayStore(name, fix string) {
+	if !slices.ContainsFunc(c.Config.Pipelines, func(p *spec.Pipeline) bool { return p.Name == name }) {
+		c.warn("it has the state of a pipeline "+name+" that the config lacks; nestd will not start if that holds events", fix)
 	}
 }
 

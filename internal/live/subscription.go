@@ -15,6 +15,7 @@ import (
 	"nestd/internal/daemon"
 	"nestd/internal/gcp"
 	"nestd/proto/spec"
+	"nestd/window/bucket"
 )
 
 const (
@@ -96,11 +97,12 @@ func (c Checker) settings(s *pubsubpb.Subscription, p *spec.Pipeline) {
 }
 
 // retention has to outlast a window: until then, Pub/Sub's copy is the only one that survives nestd's memory or disk.
+// A bucket needs no copy of what has been acked.
 func (c Checker) retention(s *pubsubpb.Subscription, maxAge time.Duration, update string) {
 	what, kept := "unacked messages", s.MessageRetentionDuration.AsDuration()
 	fix := update + " --message-retention-duration " + spell(min(max(7*day, kept, maxAge.Truncate(day)+2*day), maxRetention))
 	harm := "so a message could expire before it is written"
-	if !c.Config.Stateless() {
+	if !c.Config.Stateless() && !bucket.IsURL(c.Config.State) {
 		what, harm, fix = "acked messages", "so the events on a lost disk could not be read again", fix+" --retain-acked-messages"
 		if !s.RetainAckedMessages {
 			kept = 0

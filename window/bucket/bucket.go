@@ -13,6 +13,9 @@ import (
 	"time"
 )
 
+// Names are how the names of a state's lasting objects start, after its prefix.
+var Names = []string{boundaryName, logPrefix, tablePrefix}
+
 // Options describe a state and the instance that uses it.
 type Options struct {
 	// URL names the prefix in errors.
