@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -48,7 +49,7 @@ func TestFormat1IsDrainedWhole(t *testing.T) {
 
 	var rows []string
 	for _, row := range cloud.BigQuery.Rows("acme.shop.orders") {
-		rows = append(rows, string(row))
+		rows = append(rows, regexp.MustCompile(`,"_written":"[^"]+"`).ReplaceAllString(string(row), ""))
 	}
 	slices.Sort(rows)
 	want, err := os.ReadFile("testdata/format1.jsonl")

@@ -137,6 +137,9 @@ func TestLatestUpdatesAreWrittenOnce(t *testing.T) {
 	update := func(hour int, fields string) string {
 		return fmt.Sprintf(`{"till":"a","at":"%s %02d:00",%s}`, published.Format(time.DateOnly), hour, fields)
 	}
+	s.cloud.BigQuery.RejectRows(func(table string, row json.RawMessage) bool {
+		return table == rowsTable && bytes.Contains(row, []byte("junk"))
+	})
 	s.receive(s.pipeline(false, ""), update(5, `"clerk":"ann"`),
 		update(4, `"clerk":"outdated","junk":1`), update(3, `"mood":"calm","junk":1`), update(6, `"clerk":"bo","junk":1`), update(7, `"clerk":"cy","junk":1`))
 	s.replay(s.pipeline(false, "ignore: junk"), "3 1 0 0")
@@ -148,7 +151,7 @@ func TestLatestUpdatesAreWrittenOnce(t *testing.T) {
 
 func TestALetterInPiecesIsReplayedWhole(t *testing.T) {
 	s := openShop(t)
-	s.receive(s.pipeline(true, "ignore: pad"), `{"till":"a","pad":"`+strings.Repeat("x", 10_300_000)+`","n":1}`)
+	s.receive(s.pipeline(true, ""), `{"till":"a","pad":"`+strings.Repeat("x", 10_300_000)+`","n":1}`)
 	if pieces := s.cloud.BigQuery.TableStats(lettersTable).Rows; pieces != 2 {
 		t.Fatalf("%d pieces", pieces)
 	}
