@@ -22,6 +22,8 @@ type instance struct {
 	unacked  []stored // committed, and waiting for their sync
 	stepping []*writer
 	squeezed bool
+	// displaced says that another instance has taken over, so when this one closes windows does not matter.
+	displaced bool
 }
 
 // as lets another instance act, and then returns to the one that was acting.
@@ -91,7 +93,10 @@ func (s *simulation) commit(c *commit) {
 	}
 	done, err := s.pipeline.source.committer.save(c)
 	if s.survives(err) {
-		s.unacked, s.rules.quietSince = append(s.unacked, done), s.now()
+		s.unacked = append(s.unacked, done)
+	}
+	if err == nil && !s.displaced {
+		s.rules.quietSince = s.now()
 	}
 }
 
@@ -139,7 +144,7 @@ func (s *simulation) sealOnly(w *writer) error {
 	if err := w.connect(s.ctx); err != nil {
 		return err
 	}
-	if err := w.seal(); err != nil || w.batch == nil {
+	if err := w.seal(); err != nil || w.batch == nil || s.displaced {
 		return err
 	}
 	s.note(fmt.Sprintf("writer %d seals %d rows", w.index, len(w.batch.Rows)))

@@ -48,6 +48,9 @@ func earlier(a, b time.Time) time.Time {
 func (r *ruleCheck) suspend() { r.suspended = true }
 
 func (r *ruleCheck) observe(s *simulation) {
+	if s.displaced {
+		return
+	}
 	now, w := s.now(), s.config.window
 	if now.Sub(r.quietSince) >= w.Grace {
 		r.graceHorizon = later(r.graceHorizon, now)

@@ -22,6 +22,7 @@ const (
 	ackBeforeSync
 	changeSealedBatch
 	reusePosition
+	noBoundaryCheck
 )
 
 const simBudget = 1 << 30
@@ -102,7 +103,8 @@ func must(err error) {
 
 type failure struct{ error }
 
-func (s *simulation) run() (err error) {
+// guard turns a failure or a panic into an error.
+func guard(run func() error) (err error) {
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
@@ -111,20 +113,27 @@ func (s *simulation) run() (err error) {
 		default:
 			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
 		}
-		if s.pipeline != nil {
-			err = errors.Join(err, s.pipeline.Close())
-		}
 	}()
-	s.start()
-	for range s.events.actions {
-		s.act()
-		if s.dead {
-			s.restart()
+	return run()
+}
+
+func (s *simulation) run() error {
+	err := guard(func() error {
+		s.start()
+		for range s.events.actions {
+			s.act()
+			if s.dead {
+				s.restart()
+			}
+			must(balance(s.pipeline.store.Stats().Totals))
 		}
-		must(balance(s.pipeline.store.Stats().Totals))
+		s.settle()
+		return s.compare()
+	})
+	if s.pipeline != nil {
+		err = errors.Join(err, s.pipeline.Close())
 	}
-	s.settle()
-	return s.compare()
+	return err
 }
 
 func (s *simulation) act() {

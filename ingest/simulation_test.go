@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,7 +14,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the simulation's first seed")
-	seeds     = flag.Uint64("seeds", 300, "how many seeds the simulation runs")
+	seeds     = flag.Uint64("seeds", 0, "how many seeds each simulation runs, if not its usual number")
 	trace     = flag.Bool("steps", false, "print each step of a seed that fails")
 )
 
@@ -22,7 +23,16 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // TestSimulation runs whole pipelines in virtual time, through faults of every part, and compares the tables
 // with what the events should add up to. For more: go test ./ingest -run 'Simulation$' -seeds 10000
 func TestSimulation(t *testing.T) {
-	workers, count := uint64(runtime.GOMAXPROCS(0)), *seeds
+	runSeeds(t, 300, func(seed uint64) ([]string, error) {
+		s := newSimulation(seed, honest)
+		err := s.run()
+		return s.steps, err
+	})
+}
+
+func runSeeds(t *testing.T, usual uint64, run func(seed uint64) (steps []string, _ error)) {
+	name := t.Name()
+	workers, count := uint64(runtime.GOMAXPROCS(0)), cmp.Or(*seeds, usual)
 	if testing.Short() {
 		count /= 15
 	}
@@ -30,12 +40,11 @@ func TestSimulation(t *testing.T) {
 		t.Run(fmt.Sprint(worker), func(t *testing.T) {
 			t.Parallel()
 			for seed := *firstSeed + worker; seed < *firstSeed+count; seed += workers {
-				s := newSimulation(seed, honest)
-				if err := s.run(); err != nil {
+				if steps, err := run(seed); err != nil {
 					if *trace {
-						t.Log(strings.Join(s.steps, "\n"))
+						t.Log(strings.Join(steps, "\n"))
 					}
-					t.Errorf("seed %d: %v\nreplay: go test ./ingest -run 'Simulation$' -seed %d -seeds 1 -steps", seed, err, seed)
+					t.Errorf("seed %d: %v\nreplay: go test ./ingest -run '%s$' -seed %d -seeds 1 -steps", seed, err, name, seed)
 				}
 			}
 		})
