@@ -38,21 +38,22 @@ var published = time.Now().UTC().Truncate(time.Second)
 
 type shop struct {
 	*testing.T
-	cloud     *local.Cloud
-	endpoints gcp.Endpoints
-	serial    int
+	cloud      *local.Cloud
+	endpoints  gcp.Endpoints
+	serial     int
+	attributes map[string]string // of the messages that it receives
 	// deletions are the DELETE statements so far. They are not carried out, as if each replay had been interrupted before them.
 	deletions []string
 }
 
 func openShop(t *testing.T) *shop {
-	s := &shop{T: t}
+	s := &shop{T: t, attributes: map[string]string{"via": "web"}}
 	var err error
 	s.cloud, err = local.Start(local.Options{BigQuery: warehouse.Options{Querier: s.answer}})
 	s.must(err)
 	t.Cleanup(s.cloud.Close)
 	t.Setenv("GCE_METADATA_HOST", s.cloud.GRPCAddr)
-	s.endpoints = gcp.Endpoints{BigQuery: s.cloud.RESTURL, Storage: s.cloud.GRPCAddr}
+	s.endpoints = gcp.Endpoints{PubSub: s.cloud.GRPCAddr, BigQuery: s.cloud.RESTURL, Storage: s.cloud.GRPCAddr}
 	return s
 }
 
@@ -85,7 +86,7 @@ func (s *shop) receive(p *spec.Pipeline, texts ...string) {
 	for _, text := range texts {
 		s.serial++
 		unit.Layout().NewMapper().Map(&proto.Message{
-			Data: []byte(text), ID: fmt.Append(nil, s.serial), PublishTime: published, Attributes: map[string]string{"via": "web"},
+			Data: []byte(text), ID: fmt.Append(nil, s.serial), PublishTime: published, Attributes: s.attributes,
 		}, &batch)
 	}
 	var in ingest.Input

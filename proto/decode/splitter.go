@@ -7,7 +7,8 @@ import (
 var byteOrderMark, newline = []byte("\uFEFF"), []byte("\n")
 
 // splitter cuts a JSON message into its events, good or bad. A message that is not valid as a whole is judged line
-// by line, so that a broken line does not affect the others.
+// by line, so that a broken line does not affect the others. It parses each event as it finds it, which takes about
+// half the time of having a library find the events first: see BenchmarkBatch.
 type splitter struct {
 	rest     []byte // not looked at yet
 	byLine   bool   // rest is not valid as a whole
