@@ -29,6 +29,7 @@ const (
 	queryPerTiB        = 6.25
 	bucketPerGiB       = 0.02
 	bucketPerWrite     = 0.005 / 1000
+	bucketPerRead      = 0.0004 / 1000
 	regionalDiskPerGiB = 0.20
 	workerPerCPUSecond = 0.000011244
 	workerPerGiBSecond = 0.000001235

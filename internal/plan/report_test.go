@@ -23,7 +23,7 @@ func TestAdvice(t *testing.T) {
 	}{
 		{busy(1440), "", 0, []string{"nesting_loses", "table_too_small"}},
 		{busy(1440), "", 1e8, []string{"nesting_loses", "subscription_cheaper", "state_size"}},
-		{busy(1200), "", 0, []string{"saves_little", "table_too_small"}},
+		{busy(1020), "", 0, []string{"saves_little", "table_too_small"}},
 		{busy(10), "", 1e9, []string{"nesting_saves", "recommended_window", "nestd_cheaper", "cheaper_setup", "state_size"}},
 		{busy(10), "", 1e8, []string{"nesting_saves", "recommended_window", "subscription_cheaper", "cheaper_setup", "state_size"}},
 		{busy(10), "budget: 1GiB", 1e9, []string{"nesting_saves", "recommended_window", "nestd_cheaper", "cheaper_setup", "state_size", "over_budget"}},
@@ -54,7 +54,7 @@ func TestPrices(t *testing.T) {
 	for want, got := range map[string]Cost{
 		"[2699.61 0.00 0.00 0.00 0.00 759.80 0.00 244.14 3703.55]":        r.Costs.Subscription,
 		"[2399.61 1935.36 200.00 32.35 98.80 379.80 0.00 122.07 5167.99]": *r.Windows[0].Cost,
-		"[599.61 0.00 11.18 32.35 98.80 379.80 0.00 122.07 1243.81]":      r.Costs.Setups[1].Cost, // a bucket, compressed
+		"[599.61 0.00 14.51 32.35 98.80 379.80 0.00 122.07 1247.14]":      r.Costs.Setups[1].Cost, // a bucket, compressed
 		"[2399.61 0.00 0.00 568.75 173.80 379.80 109.86 122.07 3753.89]":  r.Costs.Setups[4].Cost, // no state: 16 instances
 	} {
 		if cents(got) != want {

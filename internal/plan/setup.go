@@ -80,7 +80,7 @@ func (d deployment) addTo(c *Cost) {
 	instances, memoryGiB := d.instances(), 1.0
 	switch d.state {
 	case Bucket:
-		c.State = instances*d.bucketWrites()*bucketPerWrite + d.peakHeld/gib*bucketPerGiB
+		c.State = d.bucketCalls(instances) + d.peakHeld/gib*bucketPerGiB
 	case Directory:
 		c.State = max(instances*leastDisk, d.peakHeld/diskShare) / gib * regionalDiskPerGiB
 		c.Retention = d.dailyMessages * retainedDays(d.window) / gib * retainedPerGiB
@@ -110,15 +110,17 @@ func (d deployment) instances() float64 {
 	return math.Ceil(needed)
 }
 
-// bucketWrites is an instance's billed calls in a month.
-func (d deployment) bucketWrites() float64 {
-	const writesPerCommit, longestWait = 2, 5 * time.Second
+// bucketCalls prices a month's calls under steady traffic: a write and a read for each commit, a read every three seconds
+// for requests, and four writes for each table of events.
+func (d deployment) bucketCalls(instances float64) float64 {
+	const longestWait, pollEvery, tableBytes, writesPerTable = 5 * time.Second, 3, 24e6, 4
 	shortest := min(d.window.MaxAge, d.window.Grace)
 	if d.window.Idle > 0 {
 		shortest = min(shortest, d.window.Idle)
 	}
 	wait := min(max(shortest/10, time.Second/5), longestWait)
-	return writesPerCommit * secondsPerMonth / wait.Seconds()
+	commits, tables := instances*secondsPerMonth/wait.Seconds(), d.dailyRows*daysPerMonth/tableBytes
+	return (commits+writesPerTable*tables)*bucketPerWrite + (commits+instances*secondsPerMonth/pollEvery)*bucketPerRead
 }
 
 // retainedDays is how long acked messages are kept, so that a lost disk loses no open window.
