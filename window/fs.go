@@ -137,7 +137,7 @@ const privateFile, privateDir = 0o600, 0o700
 func (p privateFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := p.FS.Create(name, category)
 	if err == nil {
-		restrict(name, privateFile)
+		MakePrivate(name)
 	}
 	return file, err
 }
@@ -149,11 +149,11 @@ func (p privateFS) Lock(name string) (io.Closer, error) {
 		return nil, err
 	}
 	dir := filepath.Dir(name)
-	restrict(dir, privateDir)
+	_ = os.Chmod(dir, privateDir) // see MakePrivate
 	entries, _ := os.ReadDir(dir) // Pebble reports a directory that cannot be listed
 	for _, entry := range entries {
 		if entry.Type().IsRegular() {
-			restrict(filepath.Join(dir, entry.Name()), privateFile)
+			MakePrivate(filepath.Join(dir, entry.Name()))
 		}
 	}
 	return lock, nil
@@ -161,9 +161,21 @@ func (p privateFS) Lock(name string) (io.Closer, error) {
 
 func (p privateFS) Unwrap() vfs.FS { return p.FS }
 
-// restrict sets a mode where that can be done. It cannot on a file that another user owns, as in a volume that is
-// shared through a group, or on a file system without modes; the state has to work there too.
-func restrict(path string, mode os.FileMode) { _ = os.Chmod(path, mode) }
+// MakePrivate makes a file readable only by its owner. Run by root, it gives the file to its directory's owner,
+// so that a command under sudo leaves nothing that the daemon cannot read.
+//
+// Errors are ignored. A mode cannot be set on a file that another user owns, as in a volume that is shared
+// through a group, or on a file system without modes, and the state has to work there too.
+func MakePrivate(path string) {
+	_ = os.Chmod(path, privateFile)
+	if os.Geteuid() != 0 {
+		return
+	}
+	if dir, err := os.Stat(filepath.Dir(path)); err == nil {
+		owner := dir.Sys().(*syscall.Stat_t)
+		_ = os.Lchown(path, int(owner.Uid), int(owner.Gid))
+	}
+}
 
 // memoryFS has the files of a store that is in memory. It writes each in one piece when that is closed,
 // which is before Pebble reads it: a file that grew block by block would leave four times its size as garbage.

@@ -26,7 +26,7 @@ func drainCommand() *cobra.Command {
 	showRefusalsFlag(cmd, &drain.ShowRefusals)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if drain.State == "" {
-			if drain.State, err = stateOf(file); err != nil {
+			if drain.State, err = stateOf(file, errNothingToDrain); err != nil {
 				return err
 			}
 		}
@@ -45,7 +45,10 @@ func drainCommand() *cobra.Command {
 	return cmd
 }
 
-func stateOf(file *daemon.File) (string, error) {
+var errNothingToDrain = errors.New("the config has state: none, which leaves nothing to drain; give --state DIR if it had a directory before")
+
+// stateOf gives the config's state, or the error stateless if it has none.
+func stateOf(file *daemon.File, stateless error) (string, error) {
 	if file.Path == "" {
 		return "", errors.New("no state; give --state DIR, --state gs://BUCKET/PREFIX or --config FILE")
 	}
@@ -53,7 +56,7 @@ func stateOf(file *daemon.File) (string, error) {
 	if err != nil {
 		return "", err
 	} else if cfg.Stateless() {
-		return "", errors.New("the config has state: none, which leaves nothing to drain; give --state DIR if it had a directory before")
+		return "", stateless
 	}
 	return cfg.State, nil
 }

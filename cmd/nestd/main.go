@@ -49,7 +49,9 @@ func rootCommand() *cobra.Command {
 		planCommand(),
 		backfillCommand(),
 		compactCommand(),
+		flushCommand(),
 		drainCommand(),
+		forgetCommand(),
 		deadCommand(),
 		versionCommand(),
 	)

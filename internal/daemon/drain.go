@@ -37,28 +37,40 @@ type Drained struct {
 
 // Run waits out any outage. If ctx ends first, what is not written stays held. A daemon that is writing a state in
 // a bucket stands by meanwhile.
-func (d Drain) Run(ctx context.Context) ([]Drained, error) {
-	if !bucket.IsURL(d.State) {
-		return d.drainAll(ctx, Stores{State: d.State})
-	}
-	connection, err := ConnectBucket(ctx, d.Endpoints, d.State, d.Log)
-	if err != nil {
-		return nil, err
-	}
-	defer connection.Close()
-	stores, err := connection.Acquire(ctx, func(stores Stores) error {
+func (d Drain) Run(ctx context.Context) (done []Drained, err error) {
+	check := func(stores Stores) error {
 		_, err := d.choose(stores.Names())
 		return err
+	}
+	err = withStores(ctx, d.Endpoints, d.State, d.Log, check, func(stores Stores) (err error) {
+		done, err = d.drainAll(ctx, stores)
+		return err
 	})
+	return done, err
+}
+
+// withStores lets a command work on a state that check accepts. In a bucket, it becomes the writer for that long.
+func withStores(ctx context.Context, endpoints gcp.Endpoints, state string, log *zap.Logger, check, work func(Stores) error) error {
+	if !bucket.IsURL(state) {
+		if err := check(Stores{State: state}); err != nil {
+			return err
+		}
+		return work(Stores{State: state})
+	}
+	connection, err := ConnectBucket(ctx, endpoints, state, log)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	defer connection.Close()
+	stores, err := connection.Acquire(ctx, check)
+	if err != nil {
+		return err
 	}
 	defer stores.Release()
-	done, err := d.drainAll(ctx, stores)
-	if err == nil {
+	if err = work(stores); err == nil {
 		err = stores.Volume.Purge(ctx) // there may be no later writer to delete what is dead
 	}
-	return done, stores.Explain(err)
+	return stores.Explain(err)
 }
 
 // choose gives the stores to drain, of those that there are.

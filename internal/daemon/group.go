@@ -27,6 +27,8 @@ type group struct {
 	mu      sync.Mutex
 	config  *config.Config
 	runners []*Runner
+
+	stopAnswering func() // nil until the group is started
 }
 
 // openGroup opens every pipeline's store, and calls no service but the bucket. strict is that of ingest.Options.
@@ -134,6 +136,9 @@ func (g *group) start(runners []*Runner) {
 		announce(g.options.Log, r.Layout(), r.Status(), g.config)
 		r.Start(g.fail)
 	}
+	if g.stopAnswering == nil {
+		g.stopAnswering = g.answerRequests()
+	}
 }
 
 func (g *group) fail(err error) {
@@ -152,6 +157,9 @@ func (g *group) current() (*config.Config, []*Runner) {
 
 // close stops the pipelines and closes their stores.
 func (g *group) close() error {
+	if g.stopAnswering != nil {
+		defer g.stopAnswering() // last, since a command opens the stores itself once nobody answers
+	}
 	return errors.Join(closeAll(g.runners), g.pulls.Close())
 }
 

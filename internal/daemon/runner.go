@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"nestd/ingest"
 	"nestd/ingest/table"
@@ -17,8 +18,10 @@ type Runner struct {
 	Tables *table.Client
 
 	subscription ingest.Subscription // nil unless it belongs to a group
+	running      context.Context     // ends at Stop
 	stop         context.CancelFunc
-	stopped      chan struct{}
+	stopped      sync.WaitGroup
+	users        sync.RWMutex // read-locked by use, so that the store is not closed under it
 }
 
 // Connect opens a pipeline whose options have a config, a store and a log, and gives it a BigQuery client
@@ -39,21 +42,38 @@ func Connect(ctx context.Context, endpoints gcp.Endpoints, o ingest.Options, nam
 
 // Start runs the pipeline until Close. If it ends before that, failed gets the reason.
 func (r *Runner) Start(failed func(error)) {
-	ctx, stop := context.WithCancel(context.Background())
-	r.stop, r.stopped = stop, make(chan struct{})
-	go func() {
-		defer close(r.stopped)
-		if err := r.Run(ctx); err != nil {
+	r.users.Lock()
+	defer r.users.Unlock()
+	r.running, r.stop = context.WithCancel(context.Background())
+	r.stopped.Go(func() {
+		if err := r.Run(r.running); err != nil {
 			failed(inPipeline(r.name(), err))
 		}
-	}()
+	})
+}
+
+var errNotRunning = errors.New("the pipeline is being stopped or restarted; try again")
+
+// use lets another goroutine work with the running pipeline. Stop cancels that work, and waits for it.
+func (r *Runner) use(ctx context.Context, work func(context.Context) error) error {
+	r.users.RLock()
+	defer r.users.RUnlock()
+	if r.running == nil || r.running.Err() != nil {
+		return inPipeline(r.name(), errNotRunning)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(r.running, func() { cancel(errNotRunning) })()
+	return inPipeline(r.name(), work(ctx))
 }
 
 // Stop waits for a started pipeline to end.
 func (r *Runner) Stop() {
 	if r.stop != nil {
 		r.stop()
-		<-r.stopped
+		r.users.Lock()
+		defer r.users.Unlock()
+		r.stopped.Wait()
 	}
 }
 

@@ -224,10 +224,8 @@ func (r *replay) clear(ctx context.Context, sent map[*byte]bool) error {
 			done = append(done, c.stored)
 		}
 	}
-	for _, statement := range sql.DeleteDeadLetters(r.pipeline.Table, done) {
-		if err := r.run(ctx, "delete the dead letters that were written", statement, func(*cells) error { return nil }); err != nil {
-			return err
-		}
+	if err := r.delete(ctx, done); err != nil {
+		return err
 	}
 	r.report.Cleared += int64(len(done))
 	return nil
