@@ -32,7 +32,7 @@ func backfillCommand() *cobra.Command {
 	var o backfill.Options
 	flags := cmd.Flags()
 	flags.Int64Var(&o.MaxBad, "max-bad-records", 0, "write nothing if more than `N` records would be dead letters; -1 allows any number")
-	flags.StringVar(&o.State, "state", "", "the `directory` where events wait and progress is kept (default: nestd/backfill in the user's cache)")
+	flags.StringVar(&o.State, "state", "", "the `place`, a directory or gs://BUCKET/PREFIX, where events wait and progress is kept (default: nestd/backfill in the user's cache)")
 	flags.BoolVar(&o.Again, "again", false, "write records even if an earlier backfill has")
 	flags.Var(&o.Files.Decimal, "decimal", files.MarkUsage)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
@@ -75,7 +75,7 @@ func backfillState(dir string, cfg *config.Config) (string, error) {
 	own, ownErr := filepath.Abs(dir)
 	daemons, daemonsErr := filepath.Abs(cfg.State)
 	if inside, err := filepath.Rel(daemons, own); !cfg.Stateless() && err == nil && filepath.IsLocal(inside) {
-		return "", fmt.Errorf("%s is within the daemon's state; give --state another directory", dir)
+		return "", fmt.Errorf("%s is within the daemon's state; give --state another place", dir)
 	}
 	return dir, errors.Join(ownErr, daemonsErr)
 }

@@ -12,15 +12,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/zeebo/xxh3"
 	"go.uber.org/zap"
 
 	"nestd/ingest/table"
@@ -38,7 +33,7 @@ type Options struct {
 	Layout *proto.Layout
 	Paths  []string
 	Files  files.Options // its Stderr also takes notes on the job
-	// State has a directory for each table.
+	// State is a directory or a bucket's URL. It has a workspace for each table.
 	State string
 	// Budget is the disk space that waiting events may take; by default, a share of the disk.
 	Budget int64
@@ -61,27 +56,27 @@ func (r Result) String() string {
 	return fmt.Sprintf("%d read = %d written + %d duplicates + %d skipped + %d dead", r.Received, r.Written, r.Duplicates, r.Skipped, r.Dead)
 }
 
-// run is one attempt, which has the table's directory to itself.
+// run is one attempt, which has the table's workspace to itself.
 type run struct {
 	Options
-	dir      string
+	space    *workspace
 	client   *table.Client
 	identity string // of the table; empty while there is none
 }
 
 // Run waits out any outage once it is writing. After an error, another Run goes on where it stopped.
-func Run(ctx context.Context, o Options) (Result, error) {
-	r := &run{Options: o, dir: tableDir(o)}
+func Run(ctx context.Context, o Options) (_ Result, err error) {
+	r := &run{Options: o}
 	reader, err := files.Open(o.Paths, o.Files)
 	if err != nil {
 		return Result{}, err
 	}
 	defer reader.Close()
-	lock, err := claim(r.dir)
-	if err != nil {
+	if r.space, err = openWorkspace(ctx, o); err != nil {
 		return Result{}, err
 	}
-	defer lock.Close()
+	defer r.space.close()
+	defer func() { err = r.space.Explain(err) }()
 	if r.client, err = table.NewClient(ctx, o.Endpoints, o.Layout.Pipeline.Table); err != nil {
 		return Result{}, err
 	}
@@ -114,36 +109,6 @@ func Run(ctx context.Context, o Options) (Result, error) {
 	return done.Result, err
 }
 
-// tableDir keeps an emulator's table apart from Google's of the same name.
-func tableDir(o Options) string {
-	name := o.Layout.Pipeline.Table.String()
-	if o.Endpoints.BigQuery != "" {
-		name += "@" + o.Endpoints.BigQuery
-	}
-	const maxName = 200
-	if name = url.QueryEscape(name); len(name) > maxName {
-		name = fmt.Sprintf("%s-%x", name[:maxName], xxh3.HashString(name))
-	}
-	return filepath.Join(o.State, name)
-}
-
-func claim(dir string) (io.Closer, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot make the backfill's state: %w; name a writable directory with --state", err)
-	}
-	const tries, pause = 20, 100 * time.Millisecond // a run that was just killed takes a moment to let go
-	for range tries {
-		lock, err := vfs.Default.Lock(filepath.Join(dir, "LOCK"))
-		if _, cannotOpen := errors.AsType[*os.PathError](err); cannotOpen {
-			return nil, fmt.Errorf("cannot write the backfill's state: %w; name a writable directory with --state", err)
-		} else if err == nil {
-			return lock, nil
-		}
-		time.Sleep(pause)
-	}
-	return nil, fmt.Errorf("another backfill of this table is using %s; wait for it to end", dir)
-}
-
 // outcome is a finished job.
 type outcome struct {
 	Result
@@ -171,7 +136,7 @@ func (r *run) finishEarlier(ctx context.Context) (_ *outcome, err error) {
 
 // attempt resumes or starts a job, and takes it to its end.
 func (r *run) attempt(ctx context.Context, reader *files.Reader) (_ outcome, err error) {
-	known, err := loadHistory(r.dir, r.identity)
+	known, err := loadHistory(r.space, r.identity)
 	if err != nil {
 		return outcome{}, err
 	}

@@ -23,6 +23,7 @@ import (
 	"nestd/internal/files"
 	"nestd/internal/gcp"
 	"nestd/internal/local"
+	"nestd/internal/local/cloudstorage"
 	"nestd/internal/local/warehouse"
 	"nestd/proto"
 	"nestd/proto/spec"
@@ -48,6 +49,7 @@ const sales = "test-project.shop.sales"
 type world struct {
 	*testing.T
 	*warehouse.Warehouse
+	bucket *cloudstorage.Bucket
 	Options
 	dir   string
 	notes strings.Builder
@@ -76,10 +78,10 @@ func newWorld(t *testing.T) *world {
 	t.Parallel()
 	cloud := must(local.Start(local.Options{}))
 	t.Cleanup(cloud.Close)
-	w := &world{T: t, Warehouse: cloud.BigQuery, dir: t.TempDir()}
+	w := &world{T: t, Warehouse: cloud.BigQuery, bucket: cloud.Bucket, dir: t.TempDir()}
 	w.Options = Options{
 		Layout: layoutWith(""), State: filepath.Join(w.dir, "state"), Files: files.Options{Stderr: &w.notes},
-		Endpoints: gcp.Endpoints{BigQuery: cloud.RESTURL, Storage: cloud.GRPCAddr}, Now: time.Now(), Log: zap.NewNop(),
+		Endpoints: gcp.Endpoints{BigQuery: cloud.RESTURL, Storage: cloud.GRPCAddr, Buckets: cloud.RESTURL}, Now: time.Now(), Log: zap.NewNop(),
 	}
 	return w
 }

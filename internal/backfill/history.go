@@ -9,8 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -40,14 +38,14 @@ func newHistory(table string) *history {
 	return &history{Table: table, Files: map[uint64][]version{}, Samples: map[uint64]bool{}}
 }
 
-func loadHistory(dir, table string) (*history, error) {
-	path, saved := filepath.Join(dir, historyFile), newHistory("")
-	text, err := os.ReadFile(path)
+func loadHistory(space *workspace, table string) (*history, error) {
+	saved := newHistory("")
+	text, err := space.readFile(historyFile)
 	if err == nil {
 		err = json.Unmarshal(text, saved)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("cannot tell what earlier backfills wrote: %s: %w; restore that file, or delete it and name only new files", path, err)
+		return nil, fmt.Errorf("cannot tell what earlier backfills wrote: %w; restore or delete %s and name only new files", err, space.describe(historyFile))
 	}
 	if saved.Table != table {
 		return newHistory(table), nil
@@ -55,24 +53,12 @@ func loadHistory(dir, table string) (*history, error) {
 	return saved, nil
 }
 
-// save replaces the file whole or not at all.
-func (h *history) save(dir string) error {
-	path := filepath.Join(dir, historyFile)
-	file, err := os.Create(path + ".new")
+func (h *history) save(space *workspace) error {
+	text, err := json.Marshal(h)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(h), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(path+".new", path); err != nil {
-		return err
-	}
-	parent, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(parent.Sync(), parent.Close())
+	return space.writeFile(historyFile, text)
 }
 
 // input is the records of a job, as the history sees them.

@@ -7,20 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
+	"path"
 	"sync"
 	"time"
 
 	"nestd/ingest"
-	"nestd/internal/daemon"
 	"nestd/proto"
 	"nestd/proto/spec"
 	"nestd/window"
 )
 
 const (
-	jobDir, trashDir                    = "job", "trash"
 	checkpointMetadata, receiptMetadata = "checkpoint", "receipt"
 
 	storeMemory = 64 << 20 // less than the daemon's, since there are two
@@ -72,7 +69,7 @@ func (j *job) routes() []*route { return []*route{&j.streams, &j.loads} }
 
 // openJob opens the stores, which are empty if there was no job.
 func (r *run) openJob() (*job, error) {
-	if err := os.RemoveAll(filepath.Join(r.dir, trashDir)); err != nil {
+	if err := r.space.emptyTrash(); err != nil {
 		return nil, err
 	}
 	j := &job{run: r}
@@ -82,7 +79,7 @@ func (r *run) openJob() (*job, error) {
 	}
 	if _, damaged := errors.AsType[*window.CorruptError](err); damaged {
 		err = fmt.Errorf("the backfill's state is damaged (%w); delete %s to start over, which repeats what the job has written",
-			errors.Unwrap(err), filepath.Join(r.dir, jobDir))
+			errors.Unwrap(err), r.space.describe(jobDir))
 	}
 	if err != nil {
 		return nil, errors.Join(err, j.close())
@@ -92,7 +89,7 @@ func (r *run) openJob() (*job, error) {
 }
 
 func (w *route) open(r *run, name string, batchBytes int) (err error) {
-	options := daemon.StoreOptions(filepath.Join(r.dir, jobDir, name), r.Log)
+	options := r.space.Options(path.Join(jobDir, name), r.Log)
 	options.Memory, options.BatchBytes = storeMemory, batchBytes
 	if r.Budget > 0 {
 		options.Budget = r.Budget
@@ -145,7 +142,7 @@ func (r *run) jobFor(in *input) (*job, error) {
 
 func (j *job) unfinished() error {
 	return fmt.Errorf("an interrupted backfill with other files or another config has written a part of its events; run that again "+
-		"to finish it, or delete %s to give up its rest", filepath.Join(j.dir, jobDir))
+		"to finish it, or delete %s to give up its rest", j.space.describe(jobDir))
 }
 
 // sameConfig compares two configs, apart from the budget and the lengths of time that only a daemon goes by.
@@ -230,14 +227,10 @@ func (j *job) close() (err error) {
 	return err
 }
 
-// discard deletes the job, by way of a rename, so that a kill cannot leave half of it.
+// discard deletes the job.
 func (j *job) discard() error {
-	trash := filepath.Join(j.dir, trashDir)
 	if err := j.close(); err != nil {
 		return err
 	}
-	if err := os.Rename(filepath.Join(j.dir, jobDir), trash); err != nil {
-		return err
-	}
-	return os.RemoveAll(trash)
+	return j.space.removeJob()
 }

@@ -161,7 +161,7 @@ func (r *reading) checkRest(ctx context.Context) error {
 		return err
 	}
 	defer reader.Close()
-	known, err := loadHistory(r.dir, r.identity)
+	known, err := loadHistory(r.space, r.identity)
 	if err != nil {
 		return err
 	}

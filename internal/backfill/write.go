@@ -132,7 +132,7 @@ func (j *job) finish(ctx context.Context, receipt *history) (outcome, error) {
 		return outcome{}, fmt.Errorf("stopped with %d events written and %d left, and the next run goes on from there: %w",
 			done.Written, done.Held, context.Cause(j.writing))
 	}
-	if err := errors.Join(j.sync(), receipt.save(j.dir)); err != nil {
+	if err := errors.Join(j.sync(), receipt.save(j.space)); err != nil {
 		return outcome{}, err
 	}
 	return done, j.discard()

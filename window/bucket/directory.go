@@ -73,6 +73,13 @@ func (d *directory) move(from, to string) bool {
 	return found
 }
 
+// removeFolder removes all files under a folder at one instant.
+func (d *directory) removeFolder(folder string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.files, func(path string, _ *file) bool { return strings.HasPrefix(path, folder+"/") })
+}
+
 func (d *directory) paths() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()

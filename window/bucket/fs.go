@@ -52,6 +52,11 @@ func (s *fileSystem) Rename(from, to string) error {
 	return nil
 }
 
+func (s *fileSystem) RemoveAll(folder string) error {
+	s.dir.removeFolder(folder)
+	return nil
+}
+
 func (s *fileSystem) List(folder string) (names []string, _ error) {
 	for _, p := range s.dir.paths() {
 		if path.Dir(p) == folder {
@@ -69,7 +74,6 @@ func (*fileSystem) GetDiskUsage(string) (vfs.DiskUsage, error) {
 // Pebble uses these only for checkpoints, ingestion, recycled logs and its own cache of remote tables.
 
 func (*fileSystem) Link(string, string) error { return errors.ErrUnsupported }
-func (*fileSystem) RemoveAll(string) error    { return errors.ErrUnsupported }
 
 func (*fileSystem) ReuseForWrite(string, string, vfs.DiskWriteCategory) (vfs.File, error) {
 	return nil, errors.ErrUnsupported
