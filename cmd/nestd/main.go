@@ -46,6 +46,7 @@ func rootCommand() *cobra.Command {
 		sampleCommand(),
 		initCommand(),
 		checkCommand(),
+		selftestCommand(),
 		planCommand(),
 		backfillCommand(),
 		compactCommand(),

@@ -188,8 +188,9 @@ func (s *Subscription) Delete() {
 		return
 	}
 	delete(b.subscriptions, s.config.Name)
-	t := b.topics[s.config.Topic]
-	t.subscriptions = slices.DeleteFunc(t.subscriptions, func(other *Subscription) bool { return other == s })
+	if t := b.topics[s.config.Topic]; t != nil {
+		t.subscriptions = slices.DeleteFunc(t.subscriptions, func(other *Subscription) bool { return other == s })
+	}
 	s.endStreams(notFound(s.config.Name))
 	b.room.notify()
 }

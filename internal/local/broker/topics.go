@@ -2,9 +2,12 @@ package broker
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 )
 
 // ReserveTopic adds a topic that a producer may still create once, and so give settings such as a schema.
@@ -56,4 +59,23 @@ func (v publisher) UpdateTopic(_ context.Context, req *pb.UpdateTopicRequest) (*
 	t.config = proto.CloneOf(t.config) // callers hold the old one without the lock
 	t.config.SchemaSettings = settings
 	return t.config, nil
+}
+
+// DeleteTopic removes a topic. Its subscriptions stay, and get no more messages.
+func (v publisher) DeleteTopic(_ context.Context, req *pb.DeleteTopicRequest) (*emptypb.Empty, error) {
+	b := v.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.topics[req.Topic] == nil {
+		return nil, notFound(req.Topic)
+	}
+	delete(b.topics, req.Topic)
+	return &emptypb.Empty{}, nil
+}
+
+// Names lists every topic and subscription, sorted.
+func (b *Broker) Names() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return append(slices.Sorted(maps.Keys(b.topics)), slices.Sorted(maps.Keys(b.subscriptions))...)
 }

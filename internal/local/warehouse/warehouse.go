@@ -124,6 +124,12 @@ func (w *Warehouse) Stats() Stats {
 	return stats
 }
 
+// Datasets names every dataset as project:dataset, sorted.
+func (w *Warehouse) Datasets() []string {
+	defer w.lock()()
+	return slices.Sorted(maps.Keys(w.datasets))
+}
+
 // Tables names every table and view, sorted.
 func (w *Warehouse) Tables() []string {
 	defer w.lock()()
