@@ -57,7 +57,8 @@ func TestFailedAppendsLoseAndRepeatNothing(t *testing.T) {
 				d.flush(20)
 				w.publish(events(15, 30, 4)...)
 				d.flush(35)
-				if w.wantOnce(30); given() < len(faults) {
+				w.wantOnce(30)
+				if given() < len(faults) {
 					w.Errorf("only %d faults were met", given())
 				}
 				d.awaitNoProblem()
@@ -153,13 +154,15 @@ func TestAnUnconfirmedBatchIsSettledAtTheNextStart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			if w.stopWithAnUnconfirmedBatch(c.fate); c.meanwhile != nil {
+			w.stopWithAnUnconfirmedBatch(c.fate)
+			if c.meanwhile != nil {
 				c.meanwhile(w.bq, table)
 			}
 			d := w.start(usual("{max_events: 2}"))
 			w.publish(events(3, 8, 1)...)
 			d.flush(10)
-			if w.wantOnce(8); d.status().Resent != c.resent {
+			w.wantOnce(8)
+			if d.status().Resent != c.resent {
 				t.Errorf("%d batches count as sent again, want %d", d.status().Resent, c.resent)
 			}
 		})
@@ -195,11 +198,13 @@ func TestADroppedTableIsRecreatedAndTakesTheSameEventsAgain(t *testing.T) {
 			w := newWorld(t)
 			d := w.start(usual(held))
 			w.publish(events(0, 10, 3)...)
-			if d.flush(10); c.restart {
+			d.flush(10)
+			if c.restart {
 				d.stop()
 			}
 			w.must(w.bq.DropTable(table))
-			if w.bq.SetLag(300 * time.Millisecond); c.restart {
+			w.bq.SetLag(300 * time.Millisecond)
+			if c.restart {
 				d = w.start(usual(held))
 			}
 			w.publish(events(0, c.replay, 3)...)
@@ -240,7 +245,8 @@ func TestAnOutageIsWaitedOut(t *testing.T) {
 			w.publish(events(10, 20, 3)...)
 			d.awaitProblem(c.problem)
 			w.publish(events(20, 30, 3)...)
-			if w.awaitAcks(); d.status().Stuck {
+			w.awaitAcks()
+			if d.status().Stuck {
 				t.Error("waiting counts as stuck")
 			}
 			c.end(w.bq)
@@ -274,7 +280,8 @@ func TestQuotaErrorsAreRetriedSlowly(t *testing.T) {
 				if called != method {
 					return nil
 				}
-				if began.CompareAndSwap(nil, new(time.Now())); time.Since(*began.Load()) > lasting {
+				began.CompareAndSwap(nil, new(time.Now()))
+				if time.Since(*began.Load()) > lasting {
 					return nil
 				}
 				calls.Add(1)
@@ -283,7 +290,8 @@ func TestQuotaErrorsAreRetriedSlowly(t *testing.T) {
 			d := w.start(usual(quick))
 			w.publish(events(0, 10, 3)...)
 			d.settle(10)
-			if w.wantOnce(10); calls.Load() == 0 || calls.Load() > mostCalls {
+			w.wantOnce(10)
+			if calls.Load() == 0 || calls.Load() > mostCalls {
 				t.Errorf("%d calls were refused", calls.Load())
 			}
 			if method == "AppendRows" && d.status().AppendErrors[fault.Quota] == 0 {

@@ -2,7 +2,10 @@ package e2e
 
 import (
 	"slices"
+	"strings"
 	"testing"
+
+	"nestd/ingest"
 )
 
 const otherTable = "acme.data.other"
@@ -60,4 +63,21 @@ func TestASharedPullMissesNothingAcrossReloads(t *testing.T) {
 	w.publish(events(20, 30, 3)...)
 	d.settle(30)
 	w.wantOnce(30)
+}
+
+func TestAStuckPipelinePausesThoseThatShareItsSubscription(t *testing.T) {
+	w := newWorld(t)
+	w.stall(table)
+	d := w.startTuned(bulky(quick)+sharing(quick), unhurried)
+	count := w.publishBulk()
+	w.await("the other pipeline to say why it waits", func() bool {
+		return slices.ContainsFunc(d.Status().Pipelines[1].Problems, func(p ingest.Problem) bool {
+			return strings.Contains(p.Message, "waiting for pipeline events")
+		})
+	})
+	w.bq.OnAppend(nil)
+	w.bq.AbortConnections()
+	d.settle(count)
+	w.wantOnce(count)
+	w.wantInOther(upTo(count))
 }

@@ -33,7 +33,8 @@ func TestAStreamThatEndsOrGoesSilentIsReplaced(t *testing.T) {
 			mishap(w.sub)
 			w.publish(events(10, 20, 3)...)
 			d.settle(20)
-			if w.wantOnce(20); w.sub.Stats().Streams < 2 {
+			w.wantOnce(20)
+			if w.sub.Stats().Streams < 2 {
 				t.Error("the first stream went on")
 			}
 		})
@@ -42,10 +43,9 @@ func TestAStreamThatEndsOrGoesSilentIsReplaced(t *testing.T) {
 
 func TestAQuietStreamThatAnswersPingsIsKept(t *testing.T) {
 	w := newWorld(t)
-	const silence = 2 * time.Second
-	w.startTuned(usual(quick), daemon.Tuning{Silence: silence})
-	w.await("the stream", func() bool { return w.sub.Stats().OpenStreams > 0 })
-	if time.Sleep(2 * silence); w.sub.Stats().Streams != 1 {
+	w.startTuned(usual(quick), daemon.Tuning{Silence: 2 * time.Second})
+	w.await("pings for longer than the silence allowed", func() bool { return w.sub.Stats().Pings >= 3 })
+	if w.sub.Stats().Streams != 1 {
 		t.Errorf("%d streams were opened", w.sub.Stats().Streams)
 	}
 }

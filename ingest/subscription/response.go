@@ -17,7 +17,8 @@ import (
 )
 
 // response is a StreamingPullResponse whose messages point into one pooled buffer.
-// The generated type costs six allocations a message.
+// For 850-byte messages, the generated type costs six allocations and 1.4 kB of garbage each, against 0.2 kB here
+// (BenchmarkResponse). With it, the whole daemon took 12.0 µs of CPU an event instead of 10.5 (means of three runs).
 type response struct {
 	ingest.Delivery
 	size       int

@@ -111,7 +111,8 @@ func (c Checker) retention(s *pubsubpb.Subscription, maxAge time.Duration, updat
 	if maxAge >= maxRetention {
 		fix = "set window.max_age below " + spell(maxRetention) + ", the longest that Pub/Sub retains a message"
 	}
-	switch kept = max(kept, s.TopicMessageRetentionDuration.AsDuration()); {
+	kept = max(kept, s.TopicMessageRetentionDuration.AsDuration())
+	switch {
 	case kept > maxAge:
 		c.ok(fmt.Sprintf("%s are retained for %s, longer than max_age (%s)", what, spell(kept), spell(maxAge)))
 	case kept == 0:

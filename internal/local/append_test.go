@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	"nestd/internal/local/parquetdir"
 	"nestd/internal/local/warehouse"
@@ -86,7 +87,7 @@ func TestBadRowsSinkTheirAppend(t *testing.T) {
 	b := startBigQuery(t, warehouse.Options{})
 	s := b.open(t, schema, managedwriter.CommittedStream)
 	b.RejectRows(func(_ string, row json.RawMessage) bool { return strings.Contains(string(row), "poison") })
-	mixed := [][]byte{fine, row(0, "\xff"), row(-3660, "old"), row(367, "new"), fine[:len(fine)-1], row(0, "poison"), row(-3650, "")}
+	mixed := [][]byte{fine, row(0, "\xff"), row(-3651, "old"), row(367, "new"), fine[:len(fine)-1], row(0, "poison"), row(-3650, "")}
 	equal(t, "all listed", send(t, s, 0, mixed...), "InvalidArgument 1 2 3 4 5")
 	b.LimitRowErrors(1)
 	equal(t, "one listed", send(t, s, 0, mixed...), "InvalidArgument 1")
@@ -162,6 +163,29 @@ func TestAnAppendOutsideTheUSNeedsARoutingHeader(t *testing.T) {
 	check(b.client.Dataset("d").Create(t.Context(), &bigquery.DatasetMetadata{Location: "EU"}))
 	check(b.table.Create(t.Context(), &bigquery.TableMetadata{Schema: schema}))
 	equal(t, "outcome", send(t, b.open(t, schema, managedwriter.CommittedStream), 0, fine), "NotFound")
+}
+
+func TestArraysNestToAnyDepthInAFlatDescriptor(t *testing.T) {
+	const depth = 14
+	b := startBigQuery(t, warehouse.Options{})
+	nested, element, want := bigquery.Schema{{Name: "doc", Type: "JSON"}}, protowire.AppendString([]byte{1<<3 | 2}, `[18446744073709551617,"18446744073709551617"]`), `{"doc":[1.8446744073709552e+19,"18446744073709551617"]}`
+	for range depth {
+		nested = bigquery.Schema{{Name: "a", Type: "RECORD", Repeated: true, Schema: nested}}
+		element = append(protowire.AppendBytes([]byte{1<<3 | 2}, element), 1<<3|2, 0)
+		want = `{"a":[` + want + map[bool]string{true: `,{"doc":null}]}`, false: `,{"a":[]}]}`}[strings.HasPrefix(want, `{"doc"`)]
+	}
+	check(b.table.Delete(t.Context()))
+	check(b.table.Create(t.Context(), &bigquery.TableMetadata{Schema: nested}))
+	equal(t, "outcome", send(t, b.open(t, nested, managedwriter.CommittedStream), 0, element), "OK")
+	equal(t, "row, with its long integer rounded", string(b.Rows(tableName)[0]), want)
+
+	unflattened := &descriptorpb.DescriptorProto{Name: new("Row"), NestedType: []*descriptorpb.DescriptorProto{
+		{Name: new("A"), NestedType: []*descriptorpb.DescriptorProto{{Name: new("B")}}},
+	}}
+	stream := must(b.writer.NewManagedStream(t.Context(), managedwriter.WithDestinationTable(tablePath),
+		managedwriter.WithType(managedwriter.CommittedStream), managedwriter.WithSchemaDescriptor(unflattened)))
+	defer stream.Close()
+	equal(t, "types two levels down", send(t, stream, 0, []byte{}), "InvalidArgument")
 }
 
 func TestAppendFaults(t *testing.T) {

@@ -80,6 +80,8 @@ func TestBadTablesAreRefused(t *testing.T) {
 		"a name twice":          {Schema: withColumn(bigquery.FieldSchema{Name: "DAY", Type: "STRING"})},
 		"an unknown type":       {Schema: withColumn(bigquery.FieldSchema{Name: "x", Type: "TEXT"})},
 		"an empty record":       {Schema: withColumn(bigquery.FieldSchema{Name: "x", Type: "RECORD"})},
+		"two policy tags":       {Schema: withColumn(bigquery.FieldSchema{Name: "x", Type: "STRING", PolicyTags: &bigquery.PolicyTagList{Names: []string{"a", "b"}}})},
+		"a long view":           {ViewQuery: "SELECT 1" + strings.Repeat(" ", 256<<10)},
 		"16 levels":             {Schema: deep},
 		"partitions of strings": {Schema: schema, TimePartitioning: &bigquery.TimePartitioning{Field: "größe"}},
 		"clusters of arrays":    {Schema: schema, Clustering: &bigquery.Clustering{Fields: []string{"details"}}},
@@ -126,7 +128,8 @@ func TestViewsAccessAndDeletion(t *testing.T) {
 
 	var calls []string
 	b.OnCall(func(method string) error {
-		if calls = append(calls, method); len(calls) == 1 {
+		calls = append(calls, method)
+		if len(calls) == 1 {
 			return status.Error(codes.ResourceExhausted, "slow down")
 		}
 		return nil

@@ -92,7 +92,8 @@ func (s *Subscription) leaseEnd(seconds int32) time.Time {
 }
 
 func (s *Subscription) lease(e *entry, st *stream, deadline time.Time) {
-	if e.attempt++; e.attempt > 1 {
+	e.attempt++
+	if e.attempt > 1 {
 		s.totals.Redelivered++
 	}
 	s.totals.Delivered++

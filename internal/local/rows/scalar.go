@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"regexp"
 	"slices"
@@ -78,7 +79,7 @@ func (f *field) normalize(v *Value) (err error) {
 	case Numeric, BigNumeric:
 		return f.normalizeDecimal(v)
 	case JSON:
-		v.Int, err = measureJSON(v.Bytes)
+		return normalizeJSON(v)
 	case Geography:
 		v.Int, err = countVertices(v.Bytes)
 	}
@@ -190,14 +191,22 @@ func (v *Value) Decimal(c *Column) *big.Rat {
 	return new(big.Rat).SetFrac(unscaled(v.Bytes), scale(c))
 }
 
-// measureJSON checks a JSON value and gives its length without spacing.
-func measureJSON(text []byte) (length int64, err error) {
+// normalizeJSON checks a JSON value, and sets its length without spacing.
+func normalizeJSON(v *Value) error {
+	const safeDigits = 18
+	text := v.Bytes
 	if !jx.Valid(text) {
-		return 0, errors.New("invalid JSON")
+		return errors.New("invalid JSON")
 	}
-	depth, quoted := 0, false
+	depth, quoted, length, digits, mostDigits := 0, false, int64(0), 0, 0
 	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
+		c := text[i]
+		digits++
+		if quoted || c < '0' || c > '9' {
+			digits = 0
+		}
+		mostDigits = max(mostDigits, digits)
+		switch {
 		case c == '"':
 			quoted = !quoted
 		case c == '\\':
@@ -207,15 +216,32 @@ func measureJSON(text []byte) (length int64, err error) {
 		case c <= ' ':
 			continue
 		case c == '[' || c == '{':
-			if depth++; depth > maxJSONDepth {
-				return 0, fmt.Errorf("JSON is nested more than %d deep", maxJSONDepth)
+			depth++
+			if depth > maxJSONDepth {
+				return fmt.Errorf("JSON is nested more than %d deep", maxJSONDepth)
 			}
 		case c == ']' || c == '}':
 			depth--
 		}
 		length++
 	}
-	return length, nil
+	v.Int = length
+	if mostDigits > safeDigits {
+		v.Bytes = stringOrNumber.ReplaceAllFunc(text, roundLongInteger)
+	}
+	return nil
+}
+
+var stringOrNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*`)
+
+// roundLongInteger gives an integer past 64 bits as the nearest double, as BigQuery does without a word.
+func roundLongInteger(token []byte) []byte {
+	n, isInteger := new(big.Int).SetString(string(token), 10)
+	if !isInteger || n.IsInt64() || n.IsUint64() {
+		return token
+	}
+	rounded, _ := new(big.Float).SetInt(n).Float64()
+	return strconv.AppendFloat(nil, min(max(rounded, -math.MaxFloat64), math.MaxFloat64), 'g', -1, 64)
 }
 
 var wktKinds = []string{"POINT", "LINESTRING", "POLYGON", "MULTIPOINT", "MULTILINESTRING", "MULTIPOLYGON", "GEOMETRYCOLLECTION"}

@@ -167,7 +167,7 @@ func (w *Warehouse) partitionBounds(definition *bq.Table, schema *rows.Column) p
 	const day = 24 * time.Hour
 	now := w.opts.Now().UTC()
 	today := now.Truncate(day)
-	b := partitionBounds{position: rows.Find(schema, p.Field), first: today.AddDate(-10, 0, 0), last: today.AddDate(1, 0, 1)}
+	b := partitionBounds{position: rows.Find(schema, p.Field), first: today.AddDate(0, 0, -3650), last: today.AddDate(1, 0, 1)}
 	b.column = schema.Fields[b.position]
 	if p.ExpirationMs > 0 && partitioning(definition).unit == "DAY" {
 		// A partition's age counts from its end.
@@ -182,7 +182,7 @@ func (b partitionBounds) check(row *rows.Value) (expired bool, err error) {
 	}
 	t := row.Items[b.position].Time(b.column)
 	if t.Before(b.first) || !t.Before(b.last) {
-		return false, fmt.Errorf("value %s for field %s is outside the allowed bounds: you can only stream to partitions within 10 years in the past and 1 year in the future", t.Format(time.DateOnly), b.column.Name)
+		return false, fmt.Errorf("value %s for field %s is outside the allowed bounds: you can only stream to partitions within 3650 days in the past and 1 year in the future", t.Format(time.DateOnly), b.column.Name)
 	}
 	return t.Before(b.oldest), nil
 }

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	pb "cloud.google.com/go/bigquery/storage/apiv1/storagepb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	"nestd/internal/local/rows"
 )
@@ -146,6 +148,10 @@ func (c *connection) read(req *pb.AppendRowsRequest) (appendRequest, error) {
 	}
 	c.stream = cmp.Or(req.WriteStream, c.stream)
 	if descriptor := req.GetProtoRows().GetWriterSchema().GetProtoDescriptor(); descriptor != nil {
+		// Google's helpers put every type directly under the row's. Nothing says that the service takes more.
+		if slices.ContainsFunc(descriptor.NestedType, func(nested *descriptorpb.DescriptorProto) bool { return len(nested.NestedType) > 0 }) {
+			return appendRequest{}, invalid("Invalid proto schema: types are nested more than one level deep.")
+		}
 		message, err := rows.Describe(descriptor)
 		if err != nil {
 			return appendRequest{}, invalid(err.Error())
@@ -159,7 +165,8 @@ func (c *connection) read(req *pb.AppendRowsRequest) (appendRequest, error) {
 	a.Table, _ = parsePath(c.stream)
 	a.Stream, a.Offset, a.Rows = c.stream, -1, len(a.rows)
 	if req.Offset != nil {
-		if a.Offset = req.Offset.Value; a.Offset < 0 {
+		a.Offset = req.Offset.Value
+		if a.Offset < 0 {
 			return appendRequest{}, invalid("The offset is negative.")
 		}
 	}

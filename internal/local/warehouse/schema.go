@@ -19,6 +19,8 @@ const (
 	maxColumns        = 10_000
 	maxColumnName     = 300
 	maxClusterColumns = 4
+	maxDescription    = 1024
+	maxViewQuery      = 256 << 10
 )
 
 type columnType = storagepb.TableFieldSchema_Type
@@ -48,6 +50,9 @@ func checkDefinition(d *bq.Table) (*rows.Column, error) {
 	switch {
 	case d.View != nil:
 		d.Type = "VIEW"
+		if utf8.RuneCountInString(d.View.Query) > maxViewQuery {
+			return nil, invalid("The view's query is too large. The maximum length is 256K characters.")
+		}
 		return schema, checkQuery(d.View.Query)
 	case d.MaterializedView != nil:
 		d.Type = "MATERIALIZED_VIEW"
@@ -78,7 +83,8 @@ func parseSchema(s *bq.TableSchema) (*rows.Column, *bq.TableSchema, error) {
 func parseFields(parent *rows.Column, fields []*bq.TableFieldSchema, depth int, columns *int) (respelled []*bq.TableFieldSchema, err error) {
 	seen := map[string]bool{}
 	for _, given := range fields {
-		if *columns++; *columns > maxColumns {
+		*columns++
+		if *columns > maxColumns {
 			return nil, invalid(fmt.Sprintf("Too many total leaf fields; the most allowed is %d", maxColumns))
 		}
 		f := *cmp.Or(given, &bq.TableFieldSchema{})
@@ -114,6 +120,10 @@ func parseField(f *bq.TableFieldSchema) (*rows.Column, error) {
 		return nil, invalid(fmt.Sprintf("Invalid field name %q. Fields must contain the allowed characters, and be at most %d characters long.", f.Name, maxColumnName))
 	case slices.ContainsFunc(bannedPrefixes, func(p string) bool { return strings.HasPrefix(strings.ToUpper(f.Name), p) }):
 		return nil, invalid(fmt.Sprintf("Invalid field name %q. Field names are not allowed to start with the (case-insensitive) prefixes %s.", f.Name, strings.Join(bannedPrefixes, ", ")))
+	case utf8.RuneCountInString(f.Description) > maxDescription:
+		return nil, invalid(fmt.Sprintf("The description for field %s is too long. The maximum length is %d characters.", f.Name, maxDescription))
+	case f.PolicyTags != nil && (len(f.PolicyTags.Names) > 1 || len(f.PolicyTags.Names) == 1 && c.Type == rows.Struct):
+		return nil, invalid("Field " + f.Name + " may have one policy tag at most, and a RECORD none")
 	case c.Type == 0 || c.Mode == 0:
 		return nil, invalid(fmt.Sprintf("Field %s has an invalid type %q or mode %q", f.Name, f.Type, f.Mode))
 	case (c.Type == rows.Struct) != (len(f.Fields) > 0):

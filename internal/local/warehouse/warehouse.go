@@ -22,7 +22,7 @@ const location = "US"
 
 // Options configures a Warehouse.
 type Options struct {
-	// AnyDate keeps appended rows whatever their partition. Otherwise those more than 10 years back or
+	// AnyDate keeps appended rows whatever their partition. Otherwise those more than 3,650 days back or
 	// 1 year ahead are refused, and those older than the table's partition expiration vanish.
 	AnyDate bool
 	// CountOnly counts appended rows without reading or keeping them.
