@@ -47,21 +47,21 @@ func refusal(a appendRequest, err error) *pb.AppendRowsResponse {
 }
 
 // answer commits all of an append or none. Rows are checked outside the lock, so the stream is looked at twice.
-func (w *Warehouse) answer(c *connection, a appendRequest) *pb.AppendRowsResponse {
-	unlock := w.lock()
-	_, t, err := w.target(a)
+func (api *writeAPI) answer(c *connection, a appendRequest) *pb.AppendRowsResponse {
+	unlock := api.db.lock()
+	_, t, err := api.target(a)
 	if err != nil {
 		unlock()
 		return refusal(a, err)
 	}
-	definition, schema, faults := t.definition, t.writerSchema(w.opts.Now()), w.faults
+	definition, schema, faults := t.definition, t.writerSchema(api.db.opts.Now()), api.faults.current()
 	unlock()
 
 	layout, err := a.writer.bind(schema, a.Stream)
 	if err != nil {
 		return refusal(a, err)
 	}
-	good, rowErrors := w.check(a, layout, definition, faults)
+	good, rowErrors := api.check(a, layout, definition, faults)
 	if len(rowErrors) > 0 && faults.noRowErrors {
 		return refusal(a, invalid(rowErrors[0].Message))
 	}
@@ -71,10 +71,10 @@ func (w *Warehouse) answer(c *connection, a appendRequest) *pb.AppendRowsRespons
 		return response
 	}
 
-	defer w.lock()()
-	s, t, err := w.target(a)
+	defer api.db.lock()()
+	s, t, err := api.target(a)
 	if err == nil && !s.pending {
-		err = w.commit(t, good)
+		err = api.db.commit(t, good)
 	}
 	if err != nil {
 		return refusal(a, err)
@@ -93,8 +93,8 @@ func (w *Warehouse) answer(c *connection, a appendRequest) *pb.AppendRowsRespons
 }
 
 // target finds where an append goes, if it may. Only its position counts, never its contents.
-func (w *Warehouse) target(a appendRequest) (*writeStream, *table, error) {
-	s, t, err := w.stream(a.Stream)
+func (api *writeAPI) target(a appendRequest) (*writeStream, *table, error) {
+	s, t, err := api.stream(a.Stream)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -117,14 +117,14 @@ func (w *Warehouse) target(a appendRequest) (*writeStream, *table, error) {
 	return s, t, err
 }
 
-func (w *Warehouse) check(a appendRequest, layout *rows.Layout, definition *bq.Table, faults faults) (checked, []*pb.RowError) {
-	if w.opts.CountOnly {
+func (api *writeAPI) check(a appendRequest, layout *rows.Layout, definition *bq.Table, faults faults) (checked, []*pb.RowError) {
+	if api.db.opts.CountOnly {
 		return checked{size: TableStats{Rows: int64(len(a.rows))}}, nil
 	}
 	good := checked{layout: layout, rows: make([][]byte, 0, len(a.rows))}
 	var rowErrors []*pb.RowError
 	var row rows.Value
-	bounds := w.partitionBounds(definition, layout.Schema)
+	bounds := api.partitionBounds(definition, layout.Schema)
 	for i, data := range a.rows {
 		expired := false
 		err := layout.Decode(data, &row)
@@ -159,13 +159,13 @@ type partitionBounds struct {
 	first, last, oldest time.Time
 }
 
-func (w *Warehouse) partitionBounds(definition *bq.Table, schema *rows.Column) partitionBounds {
+func (api *writeAPI) partitionBounds(definition *bq.Table, schema *rows.Column) partitionBounds {
 	p := definition.TimePartitioning
-	if w.opts.AnyDate || p == nil || p.Field == "" {
+	if api.db.opts.AnyDate || p == nil || p.Field == "" {
 		return partitionBounds{}
 	}
 	const day = 24 * time.Hour
-	now := w.opts.Now().UTC()
+	now := api.db.opts.Now().UTC()
 	today := now.Truncate(day)
 	b := partitionBounds{position: rows.Find(schema, p.Field), first: today.AddDate(0, 0, -3650), last: today.AddDate(1, 0, 1)}
 	b.column = schema.Fields[b.position]

@@ -30,12 +30,11 @@ type connection struct {
 	told   *rows.Column // the table's schema as the client knows it
 }
 
-func (a writeAPI) AppendRows(call pb.BigQueryWrite_AppendRowsServer) error {
-	w := a.w
+func (api *writeAPI) AppendRows(call pb.BigQueryWrite_AppendRowsServer) error {
 	c := &connection{}
 	c.ctx, c.abort = context.WithCancelCause(call.Context())
 	defer c.abort(nil)
-	defer w.attach(c)()
+	defer api.attach(c)()
 
 	requests := make(chan *pb.AppendRowsRequest)
 	go c.receive(call, requests) // returning cancels the call, which ends this
@@ -47,7 +46,7 @@ func (a writeAPI) AppendRows(call pb.BigQueryWrite_AppendRowsServer) error {
 			if !open {
 				return nil
 			}
-			response, err := w.serve(c, req)
+			response, err := api.serve(c, req)
 			if err != nil {
 				return err
 			}
@@ -58,13 +57,13 @@ func (a writeAPI) AppendRows(call pb.BigQueryWrite_AppendRowsServer) error {
 	}
 }
 
-func (w *Warehouse) attach(c *connection) (detach func()) {
-	defer w.lock()()
-	w.connections[c] = struct{}{}
-	w.totals.Connections++
+func (api *writeAPI) attach(c *connection) (detach func()) {
+	defer api.db.lock()()
+	api.connections[c] = struct{}{}
+	api.totals.Connections++
 	return func() {
-		defer w.lock()()
-		delete(w.connections, c)
+		defer api.db.lock()()
+		delete(api.connections, c)
 	}
 }
 
@@ -88,19 +87,19 @@ func (c *connection) receive(call pb.BigQueryWrite_AppendRowsServer, requests ch
 }
 
 // serve answers one request, through the fault hook. An error ends the connection.
-func (w *Warehouse) serve(c *connection, req *pb.AppendRowsRequest) (*pb.AppendRowsResponse, error) {
-	unlock := w.lock()
-	w.totals.Appends++
-	hook := w.faults.onAppend
+func (api *writeAPI) serve(c *connection, req *pb.AppendRowsRequest) (*pb.AppendRowsResponse, error) {
+	unlock := api.db.lock()
+	api.totals.Appends++
+	hook := api.faults.current().onAppend
 	unlock()
-	if err := w.admit("AppendRows", TablesUpdateData); err != nil {
+	if err := api.faults.admit("AppendRows", TablesUpdateData); err != nil {
 		return nil, err
 	}
 	a, err := c.read(req)
 	if err != nil {
 		return nil, err
 	}
-	if err := w.checkRouting(c, a.Table); err != nil {
+	if err := api.checkRouting(c, a.Table); err != nil {
 		return nil, err
 	}
 	var fault Fault
@@ -109,21 +108,21 @@ func (w *Warehouse) serve(c *connection, req *pb.AppendRowsRequest) (*pb.AppendR
 	}
 	switch fault.Action {
 	case Proceed:
-		return w.answer(c, a), nil
+		return api.answer(c, a), nil
 	case Fail:
 		return refusal(a, cmp.Or(fault.Err, status.Error(codes.Internal, "Internal error encountered."))), nil
 	case CommitThenBreak:
-		w.answer(c, a)
+		api.answer(c, a)
 	case CommitLate:
-		w.late.Go(func() {
+		api.late.Go(func() {
 			select {
 			case <-fault.At:
-				w.answer(c, a)
-			case <-w.life.Done():
+				api.answer(c, a)
+			case <-api.life.Done():
 			}
 		})
 	case CommitSilently:
-		w.answer(c, a)
+		api.answer(c, a)
 		fallthrough
 	case NeverAnswer:
 		<-c.ctx.Done()
@@ -133,9 +132,9 @@ func (w *Warehouse) serve(c *connection, req *pb.AppendRowsRequest) (*pb.AppendR
 }
 
 // checkRouting fails a connection to a table outside the US that lacks the header which routes it there.
-func (w *Warehouse) checkRouting(c *connection, table string) error {
-	defer w.lock()()
-	t := w.tables[table]
+func (api *writeAPI) checkRouting(c *connection, table string) error {
+	defer api.db.lock()()
+	t := api.db.tables[table]
 	if t != nil && t.definition.Location != location && len(metadata.ValueFromIncomingContext(c.ctx, "x-goog-request-params")) == 0 {
 		return notFound("Table", table+" in location "+location)
 	}
@@ -171,4 +170,11 @@ func (c *connection) read(req *pb.AppendRowsRequest) (appendRequest, error) {
 		}
 	}
 	return a, nil
+}
+
+func (api *writeAPI) breakConnections(err error) {
+	defer api.db.lock()()
+	for c := range api.connections {
+		c.abort(err)
+	}
 }

@@ -3,6 +3,7 @@ package warehouse
 import (
 	"encoding/json"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -55,6 +56,22 @@ type Fault struct {
 	At <-chan time.Time
 }
 
+// injector holds the faults that tests have asked for.
+type injector struct {
+	mu     sync.Mutex
+	faults faults
+}
+
+func (in *injector) lock() (unlock func()) {
+	in.mu.Lock()
+	return in.mu.Unlock
+}
+
+func (in *injector) current() faults {
+	defer in.lock()()
+	return in.faults
+}
+
 // faults is copied under the lock, so that hooks run outside it and may call the warehouse.
 type faults struct {
 	down         bool
@@ -72,14 +89,9 @@ func (f faults) denies(permission string) bool {
 	return permission != "" && f.deniedAll || slices.Contains(f.denied, permission)
 }
 
-func (w *Warehouse) currentFaults() faults {
-	defer w.lock()()
-	return w.faults
-}
-
 // admit decides whether a call is served at all.
-func (w *Warehouse) admit(method, permission string) error {
-	switch f := w.currentFaults(); {
+func (in *injector) admit(method, permission string) error {
+	switch f := in.current(); {
 	case f.down:
 		return errDown
 	case f.denies(permission):
@@ -95,91 +107,56 @@ func denied(permission string) error {
 }
 
 // OnAppend has hook choose the fate of each append, or with nil lets all proceed. Connections call it concurrently.
-func (w *Warehouse) OnAppend(hook func(Append) Fault) {
-	defer w.lock()()
-	w.faults.onAppend = hook
+func (in *injector) OnAppend(hook func(Append) Fault) {
+	defer in.lock()()
+	in.faults.onAppend = hook
 }
 
 // OnCall fails each call for which hook gives a status error; REST calls get its HTTP form.
 // Methods are named as Google names them: "CreateWriteStream", "tables.patch", "jobs.insert".
-func (w *Warehouse) OnCall(hook func(method string) error) {
-	defer w.lock()()
-	w.faults.onCall = hook
+func (in *injector) OnCall(hook func(method string) error) {
+	defer in.lock()()
+	in.faults.onCall = hook
 }
 
 // RejectRows makes a row error of each appended row for which reject is true; nil rejects none.
-func (w *Warehouse) RejectRows(reject func(table string, row json.RawMessage) bool) {
-	defer w.lock()()
-	w.faults.reject = reject
+func (in *injector) RejectRows(reject func(table string, row json.RawMessage) bool) {
+	defer in.lock()()
+	in.faults.reject = reject
 }
 
 // LimitRowErrors lists only the first n bad rows of an append; zero lists all.
-func (w *Warehouse) LimitRowErrors(n int) {
-	defer w.lock()()
-	w.faults.maxRowErrors = n
+func (in *injector) LimitRowErrors(n int) {
+	defer in.lock()()
+	in.faults.maxRowErrors = n
 }
 
 // OmitRowErrors refuses an append that has a bad row without listing any row, as the service sometimes does.
-func (w *Warehouse) OmitRowErrors() {
-	defer w.lock()()
-	w.faults.noRowErrors = true
+func (in *injector) OmitRowErrors() {
+	defer in.lock()()
+	in.faults.noRowErrors = true
 }
 
 // SetLag hides the tables and columns made from now on from the Write API for a while.
-func (w *Warehouse) SetLag(lag time.Duration) {
-	defer w.lock()()
-	w.faults.lag = lag
-}
-
-// Down breaks every connection and fails every call as unavailable, until Up.
-func (w *Warehouse) Down() {
-	defer w.lock()()
-	w.faults.down = true
-	w.breakConnections(errDown)
+func (in *injector) SetLag(lag time.Duration) {
+	defer in.lock()()
+	in.faults.lag = lag
 }
 
 // Up undoes Down.
-func (w *Warehouse) Up() {
-	defer w.lock()()
-	w.faults.down = false
+func (in *injector) Up() {
+	defer in.lock()()
+	in.faults.down = false
 }
 
 // Deny withdraws the given permissions, or all if none is given, until Allow.
-func (w *Warehouse) Deny(permissions ...string) {
-	defer w.lock()()
-	w.faults.deniedAll, w.faults.denied = len(permissions) == 0, permissions
+func (in *injector) Deny(permissions ...string) {
+	defer in.lock()()
+	in.faults.deniedAll, in.faults.denied = len(permissions) == 0, permissions
 }
 
 // Allow undoes Deny.
-func (w *Warehouse) Allow() {
-	defer w.lock()()
-	w.faults.deniedAll, w.faults.denied = false, nil
-}
-
-// AbortConnections ends the open connections as ten idle minutes would.
-func (w *Warehouse) AbortConnections() {
-	defer w.lock()()
-	w.breakConnections(status.Error(codes.Aborted, "Closing the stream because it has been inactive for 600 seconds."))
-}
-
-// FinalizeStreams finalizes every stream of a table.
-func (w *Warehouse) FinalizeStreams(table string) {
-	defer w.lock()()
-	for _, s := range w.streams {
-		if s.table == table && !s.isDefault {
-			s.finalized = true
-		}
-	}
-}
-
-// ExpireStreams forgets every stream of a table, as three idle days would.
-func (w *Warehouse) ExpireStreams(table string) {
-	defer w.lock()()
-	w.forgetStreams(table)
-}
-
-func (w *Warehouse) breakConnections(err error) {
-	for c := range w.connections {
-		c.abort(err)
-	}
+func (in *injector) Allow() {
+	defer in.lock()()
+	in.faults.deniedAll, in.faults.denied = false, nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"sync"
 
 	bq "google.golang.org/api/bigquery/v2"
 
@@ -29,6 +30,21 @@ type Result struct {
 	Statistics bq.JobStatistics2
 }
 
+// jobRunner runs query and load jobs, and keeps their results.
+type jobRunner struct {
+	db     *catalog
+	faults *injector
+
+	mu      sync.Mutex
+	jobs    map[string]*job
+	uploads map[string]*upload
+}
+
+func (runner *jobRunner) lock() (unlock func()) {
+	runner.mu.Lock()
+	return runner.mu.Unlock
+}
+
 // job has run to its end by the time that its insert is answered.
 type job struct {
 	done     chan struct{} // closed once the rest is set
@@ -37,16 +53,16 @@ type job struct {
 	err      error
 }
 
-func (w *Warehouse) insertJob(r *http.Request) (*bq.Job, error) {
+func (runner *jobRunner) insertJob(r *http.Request) (*bq.Job, error) {
 	resource, err := decode[bq.Job](r.Body)
 	if err != nil {
 		return nil, err
 	}
-	return w.submit(r.Context(), r.PathValue("project"), resource, nil)
+	return runner.submit(r.Context(), r.PathValue("project"), resource, nil)
 }
 
-func (w *Warehouse) submit(ctx context.Context, project string, resource *bq.Job, media io.Reader) (*bq.Job, error) {
-	j, err := w.run(ctx, project, resource, media)
+func (runner *jobRunner) submit(ctx context.Context, project string, resource *bq.Job, media io.Reader) (*bq.Job, error) {
+	j, err := runner.run(ctx, project, resource, media)
 	if err != nil {
 		return nil, err
 	}
@@ -54,24 +70,24 @@ func (w *Warehouse) submit(ctx context.Context, project string, resource *bq.Job
 }
 
 // run gives an error if the job was not accepted. One that was, and failed, holds its own.
-func (w *Warehouse) run(ctx context.Context, project string, resource *bq.Job, media io.Reader) (*job, error) {
+func (runner *jobRunner) run(ctx context.Context, project string, resource *bq.Job, media io.Reader) (*job, error) {
 	config := cmp.Or(resource.Configuration, &bq.JobConfiguration{})
 	if config.Query == nil && (config.Load == nil || media == nil || config.DryRun) {
 		return nil, invalid("The embedded BigQuery runs only queries, and load jobs that upload their data")
 	}
 	j := &job{done: make(chan struct{}), resource: resource}
 	defer close(j.done)
-	if err := w.register(project, j); err != nil {
+	if err := runner.register(project, j); err != nil {
 		return nil, err
 	}
-	now := w.opts.Now().UnixMilli()
+	now := runner.db.opts.Now().UnixMilli()
 	resource.Statistics = &bq.JobStatistics{CreationTime: now, StartTime: now, EndTime: now}
 	resource.Status = &bq.JobStatus{State: "DONE"}
 	if config.Query != nil {
-		config.JobType, j.err = "QUERY", w.query(ctx, j)
+		config.JobType, j.err = "QUERY", runner.query(ctx, j)
 	} else {
 		config.JobType = "LOAD"
-		resource.Statistics.Load, j.err = w.load(config.Load, media)
+		resource.Statistics.Load, j.err = runner.load(config.Load, media)
 	}
 	if j.err != nil {
 		if config.DryRun {
@@ -85,26 +101,26 @@ func (w *Warehouse) run(ctx context.Context, project string, resource *bq.Job, m
 }
 
 // register claims the job's id, which even a failed job keeps. A dry run leaves no trace.
-func (w *Warehouse) register(project string, j *job) error {
-	defer w.lock()()
+func (runner *jobRunner) register(project string, j *job) error {
+	defer runner.lock()()
 	ref := cmp.Or(j.resource.JobReference, &bq.JobReference{})
-	ref.ProjectId, ref.JobId, ref.Location = project, cmp.Or(ref.JobId, "job_"+w.unique()), cmp.Or(ref.Location, location)
+	ref.ProjectId, ref.JobId, ref.Location = project, cmp.Or(ref.JobId, "job_"+runner.db.unique()), cmp.Or(ref.Location, location)
 	id := project + ":" + ref.JobId
 	j.resource.Kind, j.resource.Id, j.resource.JobReference = "bigquery#job", id, ref
 	if j.resource.Configuration.DryRun {
 		return nil
 	}
-	if w.jobs[id] != nil {
+	if runner.jobs[id] != nil {
 		return duplicate("Job", id)
 	}
-	w.jobs[id] = j
+	runner.jobs[id] = j
 	return nil
 }
 
-func (w *Warehouse) findJob(r *http.Request) (*job, error) {
+func (runner *jobRunner) findJob(r *http.Request) (*job, error) {
 	id := r.PathValue("project") + ":" + r.PathValue("job")
-	unlock := w.lock()
-	j := w.jobs[id]
+	unlock := runner.lock()
+	j := runner.jobs[id]
 	unlock()
 	if j == nil {
 		return nil, notFound("Job", id)
@@ -113,8 +129,8 @@ func (w *Warehouse) findJob(r *http.Request) (*job, error) {
 	return j, nil
 }
 
-func (w *Warehouse) getJob(r *http.Request) (*bq.Job, error) {
-	j, err := w.findJob(r)
+func (runner *jobRunner) getJob(r *http.Request) (*bq.Job, error) {
+	j, err := runner.findJob(r)
 	if err != nil {
 		return nil, err
 	}

@@ -16,32 +16,6 @@ import (
 	"nestd/internal/local/rows"
 )
 
-// Insert adds JSON objects to a table, all or none, as a load job would: their dates may be any.
-func (w *Warehouse) Insert(name string, objects ...json.RawMessage) error {
-	_, err := w.insert(name, objects)
-	return err
-}
-
-func (w *Warehouse) insert(name string, objects []json.RawMessage) (TableStats, error) {
-	current, err := w.contents(name)
-	if err != nil {
-		return TableStats{}, err
-	}
-	good, err := encodeObjects(current.schema, objects)
-	if err != nil {
-		return TableStats{}, err
-	}
-	if w.opts.CountOnly {
-		good = checked{size: TableStats{Rows: good.size.Rows}}
-	}
-	defer w.lock()()
-	t := w.tables[name]
-	if t == nil || t.definition.Type != "TABLE" {
-		return TableStats{}, notFound("Table", name)
-	}
-	return good.size, w.commit(t, good)
-}
-
 func encodeObjects(schema *rows.Column, objects []json.RawMessage) (checked, error) {
 	loader, err := rows.NewLoader(schema)
 	if err != nil {
@@ -62,13 +36,13 @@ func encodeObjects(schema *rows.Column, objects []json.RawMessage) (checked, err
 	return good, nil
 }
 
-func (w *Warehouse) load(config *bq.JobConfigurationLoad, media io.Reader) (*bq.JobStatistics3, error) {
+func (runner *jobRunner) load(config *bq.JobConfigurationLoad, media io.Reader) (*bq.JobStatistics3, error) {
 	switch {
 	case config.DestinationTable == nil:
 		return nil, invalid("Required parameter is missing: destinationTable")
 	case config.SourceFormat != "NEWLINE_DELIMITED_JSON" || cmp.Or(config.WriteDisposition, "WRITE_APPEND") != "WRITE_APPEND":
 		return nil, invalid("The embedded BigQuery loads only NEWLINE_DELIMITED_JSON, with WRITE_APPEND")
-	case w.currentFaults().denies(TablesUpdateData):
+	case runner.faults.current().denies(TablesUpdateData):
 		return nil, denied(TablesUpdateData)
 	}
 	data, err := readMedia(media)
@@ -82,7 +56,7 @@ func (w *Warehouse) load(config *bq.JobConfigurationLoad, media io.Reader) (*bq.
 		}
 	}
 	if config.Schema != nil && config.CreateDisposition != "CREATE_NEVER" {
-		err := w.CreateTable(&bq.Table{
+		err := runner.db.CreateTable(&bq.Table{
 			TableReference: config.DestinationTable, Schema: config.Schema,
 			TimePartitioning: config.TimePartitioning, Clustering: config.Clustering,
 		})
@@ -90,7 +64,7 @@ func (w *Warehouse) load(config *bq.JobConfigurationLoad, media io.Reader) (*bq.
 			return nil, err
 		}
 	}
-	size, err := w.insert(tableName(config.DestinationTable), objects)
+	size, err := runner.db.insert(tableName(config.DestinationTable), objects)
 	if err != nil {
 		return nil, err
 	}

@@ -46,15 +46,15 @@ func pagingOf(r *http.Request) (paging, error) {
 	return paging{int(start), int(min(limit, maxPageRows)), r.FormValue("formatOptions.useInt64Timestamp") == "true"}, nil
 }
 
-func (w *Warehouse) listData(r *http.Request) (page, error) {
+func (api restAPI) listData(r *http.Request) (page, error) {
 	if r.FormValue("selectedFields") != "" {
 		return page{}, invalid("The embedded BigQuery lists whole rows only; leave out selectedFields")
 	}
-	if d := w.Table(tableOf(r)); d != nil && d.Type != "TABLE" {
+	if d := api.db.Table(tableOf(r)); d != nil && d.Type != "TABLE" {
 		return page{}, invalid("Cannot list a table of type " + d.Type + ".")
 	}
 	p, pagingErr := pagingOf(r)
-	c, err := w.contents(tableOf(r))
+	c, err := api.db.contents(tableOf(r))
 	if err := cmp.Or(pagingErr, err); err != nil {
 		return page{}, err
 	}

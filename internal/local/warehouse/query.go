@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-func (w *Warehouse) query(ctx context.Context, j *job) error {
+func (runner *jobRunner) query(ctx context.Context, j *job) error {
 	config := j.resource.Configuration
-	result, err := w.ask(ctx, Query{config.Query.Query, config.Query.QueryParameters, config.DryRun})
+	result, err := runner.ask(ctx, Query{config.Query.Query, config.Query.QueryParameters, config.DryRun})
 	if err != nil {
 		return err
 	}
@@ -30,26 +30,26 @@ func (w *Warehouse) query(ctx context.Context, j *job) error {
 	return nil
 }
 
-func (w *Warehouse) ask(ctx context.Context, q Query) (Result, error) {
-	if err := checkQuery(q.SQL); err != nil || w.opts.Querier == nil && q.DryRun {
+func (runner *jobRunner) ask(ctx context.Context, q Query) (Result, error) {
+	if err := checkQuery(q.SQL); err != nil || runner.db.opts.Querier == nil && q.DryRun {
 		return Result{}, err
 	}
-	if w.opts.Querier == nil {
+	if runner.db.opts.Querier == nil {
 		return Result{}, invalid("The embedded BigQuery has no SQL engine; run queries against BigQuery itself")
 	}
-	result, err := w.opts.Querier(ctx, q)
+	result, err := runner.db.opts.Querier(ctx, q)
 	if _, isStatus := status.FromError(err); !isStatus {
 		err = invalid(err.Error())
 	}
 	return result, err
 }
 
-func (w *Warehouse) runQuery(r *http.Request) (page, error) {
+func (runner *jobRunner) runQuery(r *http.Request) (page, error) {
 	req, err := decode[bq.QueryRequest](r.Body)
 	if err != nil {
 		return page{}, err
 	}
-	j, err := w.run(r.Context(), r.PathValue("project"), &bq.Job{Configuration: &bq.JobConfiguration{
+	j, err := runner.run(r.Context(), r.PathValue("project"), &bq.Job{Configuration: &bq.JobConfiguration{
 		DryRun: req.DryRun, Labels: req.Labels,
 		Query: &bq.JobConfigurationQuery{Query: req.Query, QueryParameters: req.QueryParameters},
 	}}, nil)
@@ -62,9 +62,9 @@ func (w *Warehouse) runQuery(r *http.Request) (page, error) {
 	})
 }
 
-func (w *Warehouse) getQueryResults(r *http.Request) (page, error) {
+func (runner *jobRunner) getQueryResults(r *http.Request) (page, error) {
 	p, pagingErr := pagingOf(r)
-	j, err := w.findJob(r)
+	j, err := runner.findJob(r)
 	if err := cmp.Or(pagingErr, err); err != nil {
 		return page{}, err
 	}

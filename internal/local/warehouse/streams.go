@@ -3,11 +3,10 @@ package warehouse
 import (
 	"context"
 	"fmt"
-	"maps"
 	"regexp"
+	"sync"
 
 	pb "cloud.google.com/go/bigquery/storage/apiv1/storagepb"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -17,24 +16,27 @@ var streamPath = regexp.MustCompile(`^(projects/([^/]+)/datasets/([^/]+)/tables/
 
 const defaultStream = "_default"
 
+// writeAPI serves the Storage Write API, with COMMITTED, PENDING and default streams. A PENDING one cannot be committed.
+type writeAPI struct {
+	pb.UnimplementedBigQueryWriteServer
+	db     *catalog
+	faults *injector
+	life   context.Context
+	late   sync.WaitGroup // appends that are yet to commit
+
+	// The catalog's lock guards these.
+	connections map[*connection]struct{}
+	totals      Stats
+}
+
+// writeStream is a stream's position and state.
 type writeStream struct {
 	name      string
-	table     string
 	created   *timestamppb.Timestamp
 	isDefault bool
 	pending   bool // its rows are checked and counted, and never committed
 	finalized bool
 	end       int64 // the next offset
-}
-
-// Register serves the Storage Write API, with COMMITTED, PENDING and default streams. A PENDING one cannot be committed.
-func (w *Warehouse) Register(server *grpc.Server) {
-	pb.RegisterBigQueryWriteServer(server, writeAPI{w: w})
-}
-
-type writeAPI struct {
-	pb.UnimplementedBigQueryWriteServer
-	w *Warehouse
 }
 
 // parsePath splits the resource name of a table or a stream; what it cannot read is empty.
@@ -55,10 +57,10 @@ func storageError(code codes.Code, detail pb.StorageError_StorageErrorCode, enti
 }
 
 // writable finds a table as the Write API sees it. The caller holds the lock.
-func (w *Warehouse) writable(name, entity string) (*table, error) {
-	t := w.tables[name]
+func (api *writeAPI) writable(name, entity string) (*table, error) {
+	t := api.db.tables[name]
 	switch {
-	case t == nil || w.opts.Now().Before(t.visibleAt):
+	case t == nil || api.db.opts.Now().Before(t.visibleAt):
 		return nil, storageError(codes.NotFound, pb.StorageError_TABLE_NOT_FOUND, entity, "Requested entity was not found.")
 	case t.definition.Type != "TABLE":
 		return nil, invalid("Cannot write to " + name + ", which is a view.")
@@ -67,27 +69,23 @@ func (w *Warehouse) writable(name, entity string) (*table, error) {
 }
 
 // stream finds a stream and its table. The caller holds the lock.
-func (w *Warehouse) stream(name string) (*writeStream, *table, error) {
+func (api *writeAPI) stream(name string) (*writeStream, *table, error) {
 	tableName, id := parsePath(name)
 	if id == "" {
 		return nil, nil, invalid(fmt.Sprintf("Invalid stream name %q.", name))
 	}
-	t, err := w.writable(tableName, name)
+	t, err := api.writable(tableName, name)
 	if err != nil {
 		return nil, nil, err
 	}
-	if id == defaultStream && w.streams[name] == nil {
-		w.streams[name] = &writeStream{name: name, table: tableName, isDefault: true, created: timestamppb.New(w.opts.Now())}
+	if id == defaultStream && t.streams[name] == nil {
+		t.streams[name] = &writeStream{name: name, isDefault: true, created: timestamppb.New(api.db.opts.Now())}
 	}
-	s := w.streams[name]
+	s := t.streams[name]
 	if s == nil {
 		return nil, nil, storageError(codes.NotFound, pb.StorageError_STREAM_NOT_FOUND, name, "Stream is not found.")
 	}
 	return s, t, nil
-}
-
-func (w *Warehouse) forgetStreams(table string) {
-	maps.DeleteFunc(w.streams, func(_ string, s *writeStream) bool { return s.table == table })
 }
 
 // describe shows the newest schema, even one that appends cannot use yet, as the service may.
@@ -105,9 +103,8 @@ func (s *writeStream) describe(t *table, view pb.WriteStreamView) *pb.WriteStrea
 	return d
 }
 
-func (a writeAPI) CreateWriteStream(_ context.Context, req *pb.CreateWriteStreamRequest) (*pb.WriteStream, error) {
-	w := a.w
-	if err := w.admit("CreateWriteStream", TablesUpdateData); err != nil {
+func (api *writeAPI) CreateWriteStream(_ context.Context, req *pb.CreateWriteStreamRequest) (*pb.WriteStream, error) {
+	if err := api.faults.admit("CreateWriteStream", TablesUpdateData); err != nil {
 		return nil, err
 	}
 	name, id := parsePath(req.Parent)
@@ -118,38 +115,38 @@ func (a writeAPI) CreateWriteStream(_ context.Context, req *pb.CreateWriteStream
 	if kind != pb.WriteStream_COMMITTED && kind != pb.WriteStream_PENDING {
 		return nil, status.Error(codes.Unimplemented, "The embedded BigQuery creates COMMITTED and PENDING streams only.")
 	}
-	defer w.lock()()
-	t, err := w.writable(name, req.Parent)
+	defer api.db.lock()()
+	t, err := api.writable(name, req.Parent)
 	if status.Code(err) == codes.NotFound {
 		return nil, denied(TablesUpdateData) // the service's answer for a table that is missing or new
 	}
 	if err != nil {
 		return nil, err
 	}
-	s := &writeStream{name: req.Parent + "/streams/" + w.unique(), table: name, pending: kind == pb.WriteStream_PENDING, created: timestamppb.New(w.opts.Now())}
-	w.streams[s.name] = s
-	w.totals.StreamsCreated++
+	s := &writeStream{name: req.Parent + "/streams/" + api.db.unique(), pending: kind == pb.WriteStream_PENDING, created: timestamppb.New(api.db.opts.Now())}
+	t.streams[s.name] = s
+	api.totals.StreamsCreated++
 	return s.describe(t, pb.WriteStreamView_FULL), nil
 }
 
-func (a writeAPI) GetWriteStream(_ context.Context, req *pb.GetWriteStreamRequest) (*pb.WriteStream, error) {
-	if err := a.w.admit("GetWriteStream", TablesGet); err != nil {
+func (api *writeAPI) GetWriteStream(_ context.Context, req *pb.GetWriteStreamRequest) (*pb.WriteStream, error) {
+	if err := api.faults.admit("GetWriteStream", TablesGet); err != nil {
 		return nil, err
 	}
-	defer a.w.lock()()
-	s, t, err := a.w.stream(req.Name)
+	defer api.db.lock()()
+	s, t, err := api.stream(req.Name)
 	if err != nil {
 		return nil, err
 	}
 	return s.describe(t, req.View), nil
 }
 
-func (a writeAPI) FinalizeWriteStream(_ context.Context, req *pb.FinalizeWriteStreamRequest) (*pb.FinalizeWriteStreamResponse, error) {
-	if err := a.w.admit("FinalizeWriteStream", TablesUpdateData); err != nil {
+func (api *writeAPI) FinalizeWriteStream(_ context.Context, req *pb.FinalizeWriteStreamRequest) (*pb.FinalizeWriteStreamResponse, error) {
+	if err := api.faults.admit("FinalizeWriteStream", TablesUpdateData); err != nil {
 		return nil, err
 	}
-	defer a.w.lock()()
-	s, _, err := a.w.stream(req.Name)
+	defer api.db.lock()()
+	s, _, err := api.stream(req.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -28,6 +28,7 @@ type table struct {
 	schema     *rows.Column
 	size       TableStats
 	batches    []Batch
+	streams    map[string]*writeStream // by name
 
 	// The Write API sees the table from visibleAt, and oldSchema until schemaVisibleAt.
 	visibleAt, schemaVisibleAt time.Time
@@ -51,61 +52,6 @@ func (t *table) writerSchema(now time.Time) *rows.Column {
 	return t.schema
 }
 
-// CreateDataset adds a dataset.
-func (w *Warehouse) CreateDataset(project, dataset string) error {
-	_, err := w.createDataset(bq.Dataset{DatasetReference: &bq.DatasetReference{ProjectId: project, DatasetId: dataset}})
-	return err
-}
-
-func (w *Warehouse) createDataset(d bq.Dataset) (*bq.Dataset, error) {
-	ref := d.DatasetReference
-	if !datasetID.MatchString(ref.DatasetId) || len(ref.DatasetId) > maxIDBytes {
-		return nil, invalid(fmt.Sprintf("Invalid dataset ID %q. Dataset IDs must be alphanumeric (plus underscores) and must be at most 1024 characters long.", ref.DatasetId))
-	}
-	defer w.lock()()
-	d.Kind, d.Id, d.Etag = "bigquery#dataset", ref.ProjectId+":"+ref.DatasetId, w.unique()
-	if w.datasets[d.Id] != nil {
-		return nil, duplicate("Dataset", d.Id)
-	}
-	if d.Location == "" {
-		d.Location = location
-	}
-	d.CreationTime = w.opts.Now().UnixMilli()
-	w.datasets[d.Id] = &d
-	return &d, nil
-}
-
-// CreateTable adds a table or view to an existing dataset.
-func (w *Warehouse) CreateTable(definition *bq.Table) error {
-	d := *definition
-	ref := d.TableReference
-	if !tableID.MatchString(ref.TableId) || len(ref.TableId) > maxIDBytes {
-		return invalid(fmt.Sprintf("Invalid table ID %q.", ref.TableId))
-	}
-	schema, err := checkDefinition(&d)
-	if err != nil {
-		return err
-	}
-	defer w.lock()()
-	dataset := w.datasets[ref.ProjectId+":"+ref.DatasetId]
-	if dataset == nil {
-		return notFound("Dataset", ref.ProjectId+":"+ref.DatasetId)
-	}
-	if w.tables[tableName(ref)] != nil {
-		return duplicate("Table", tableName(ref))
-	}
-	now := w.opts.Now()
-	d.Kind, d.Id, d.Etag, d.Location = "bigquery#table", dataset.Id+"."+ref.TableId, w.unique(), dataset.Location
-	d.CreationTime, d.LastModifiedTime = now.UnixMilli(), uint64(now.UnixMilli())
-	inheritExpiry(&d, dataset)
-	t := &table{definition: &d, schema: schema}
-	if w.faults.lag > 0 {
-		t.visibleAt = now.Add(w.faults.lag)
-	}
-	w.tables[tableName(ref)] = t
-	return nil
-}
-
 // inheritExpiry gives a new table or view its dataset's default expiry, unless it has one of its own:
 // that of partitions if it is partitioned and there is one, or else that of the whole table.
 func inheritExpiry(d *bq.Table, dataset *bq.Dataset) {
@@ -117,60 +63,6 @@ func inheritExpiry(d *bq.Table, dataset *bq.Dataset) {
 	case dataset.DefaultTableExpirationMs > 0:
 		d.ExpirationTime = cmp.Or(d.ExpirationTime, d.CreationTime+dataset.DefaultTableExpirationMs)
 	}
-}
-
-// DropTable deletes a table or view. Its streams are lost, even if it is created again.
-func (w *Warehouse) DropTable(name string) error {
-	defer w.lock()()
-	if w.tables[name] == nil {
-		return notFound("Table", name)
-	}
-	delete(w.tables, name)
-	w.forgetStreams(name)
-	return nil
-}
-
-func (w *Warehouse) patchTable(name, etag string, patch json.RawMessage) (*bq.Table, error) {
-	defer w.lock()()
-	t := w.tables[name]
-	if t == nil {
-		return nil, notFound("Table", name)
-	}
-	old := t.definition
-	if etag != "" && etag != old.Etag {
-		return nil, status.Error(codes.FailedPrecondition, "Precondition check failed.")
-	}
-	current, err := json.Marshal(old)
-	if err != nil {
-		return nil, err
-	}
-	d := &bq.Table{}
-	if err := json.Unmarshal(mergePatch(current, patch), d); err != nil {
-		return nil, invalid("Invalid JSON payload received: " + err.Error())
-	}
-	schema, err := checkDefinition(d)
-	if err != nil {
-		return nil, err
-	}
-	if d.Type != old.Type || partitioning(d) != partitioning(old) {
-		return nil, invalid("Cannot change the type or partitioning of table " + name)
-	}
-	if old.MaterializedView != nil && d.MaterializedView.Query != old.MaterializedView.Query {
-		return nil, invalid("Cannot change the query of materialized view " + name)
-	}
-	if d.Type == "TABLE" {
-		if err := checkAdditive(t.schema, schema, ""); err != nil {
-			return nil, invalid("Provided Schema does not match Table " + name + ". " + status.Convert(err).Message())
-		}
-	}
-	now := w.opts.Now()
-	d.TableReference, d.CreationTime = old.TableReference, old.CreationTime
-	d.Etag, d.LastModifiedTime = w.unique(), uint64(now.UnixMilli())
-	if w.faults.lag > 0 {
-		t.oldSchema, t.schemaVisibleAt = t.writerSchema(now), now.Add(w.faults.lag)
-	}
-	t.definition, t.schema = d, schema
-	return t.describe(), nil
 }
 
 // mergePatch applies RFC 7386: objects merge, null deletes, and anything else replaces.
@@ -198,7 +90,7 @@ type checked struct {
 }
 
 // commit stores rows. The caller holds the lock.
-func (w *Warehouse) commit(t *table, c checked) error {
+func (db *catalog) commit(t *table, c checked) error {
 	if len(c.rows) > 0 {
 		layout, err := c.layout.For(t.schema)
 		if err != nil {
@@ -208,9 +100,9 @@ func (w *Warehouse) commit(t *table, c checked) error {
 		if t.definition.Clustering != nil {
 			batch.Cluster = t.definition.Clustering.Fields
 		}
-		if w.opts.Sink == nil {
+		if db.opts.Sink == nil {
 			t.batches = append(t.batches, batch)
-		} else if err := w.opts.Sink.Write(batch); err != nil {
+		} else if err := db.opts.Sink.Write(batch); err != nil {
 			return status.Error(codes.Internal, err.Error())
 		}
 	}
@@ -225,9 +117,9 @@ type contents struct {
 	batches []Batch
 }
 
-func (w *Warehouse) contents(name string) (contents, error) {
-	defer w.lock()()
-	t := w.tables[name]
+func (db *catalog) contents(name string) (contents, error) {
+	defer db.lock()()
+	t := db.tables[name]
 	if t == nil {
 		return contents{}, notFound("Table", name)
 	}
@@ -262,4 +154,30 @@ func (c contents) from(start int) iter.Seq2[int, *rows.Value] {
 			first += len(b.Rows)
 		}
 	}
+}
+
+// Insert adds JSON objects to a table, all or none, as a load job would: their dates may be any.
+func (db *catalog) Insert(name string, objects ...json.RawMessage) error {
+	_, err := db.insert(name, objects)
+	return err
+}
+
+func (db *catalog) insert(name string, objects []json.RawMessage) (TableStats, error) {
+	current, err := db.contents(name)
+	if err != nil {
+		return TableStats{}, err
+	}
+	good, err := encodeObjects(current.schema, objects)
+	if err != nil {
+		return TableStats{}, err
+	}
+	if db.opts.CountOnly {
+		good = checked{size: TableStats{Rows: good.size.Rows}}
+	}
+	defer db.lock()()
+	t := db.tables[name]
+	if t == nil || t.definition.Type != "TABLE" {
+		return TableStats{}, notFound("Table", name)
+	}
+	return good.size, db.commit(t, good)
 }

@@ -27,9 +27,9 @@ type upload struct {
 	err      error
 }
 
-func (w *Warehouse) startUpload(rw http.ResponseWriter, r *http.Request) {
+func (runner *jobRunner) startUpload(rw http.ResponseWriter, r *http.Request) {
 	if r.URL.Query().Get("uploadType") != "resumable" {
-		rest.Handle(w.uploadWhole)(rw, r)
+		rest.Handle(runner.uploadWhole)(rw, r)
 		return
 	}
 	resource, err := decode[bq.Job](r.Body)
@@ -37,13 +37,13 @@ func (w *Warehouse) startUpload(rw http.ResponseWriter, r *http.Request) {
 		rest.Fail(rw, err)
 		return
 	}
-	defer w.lock()()
-	id := w.unique()
-	w.uploads[id] = &upload{project: r.PathValue("project"), resource: resource}
+	defer runner.lock()()
+	id := runner.db.unique()
+	runner.uploads[id] = &upload{project: r.PathValue("project"), resource: resource}
 	rw.Header().Set("Location", "http://"+r.Host+"/upload/sessions/"+id)
 }
 
-func (w *Warehouse) uploadWhole(r *http.Request) (*bq.Job, error) {
+func (runner *jobRunner) uploadWhole(r *http.Request) (*bq.Job, error) {
 	malformed := invalid("A multipart upload has two whole parts: the job, then its data")
 	_, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // without a boundary, no part is found
 	parts := multipart.NewReader(r.Body, params["boundary"])
@@ -61,12 +61,12 @@ func (w *Warehouse) uploadWhole(r *http.Request) (*bq.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return w.submit(r.Context(), r.PathValue("project"), resource, bytes.NewReader(contents[1]))
+	return runner.submit(r.Context(), r.PathValue("project"), resource, bytes.NewReader(contents[1]))
 }
 
-func (w *Warehouse) continueUpload(rw http.ResponseWriter, r *http.Request) {
-	unlock := w.lock()
-	u := w.uploads[r.PathValue("upload")]
+func (runner *jobRunner) continueUpload(rw http.ResponseWriter, r *http.Request) {
+	unlock := runner.lock()
+	u := runner.uploads[r.PathValue("upload")]
 	unlock()
 	if u == nil {
 		rest.Fail(rw, notFound("Upload", r.PathValue("upload")))
@@ -84,7 +84,7 @@ func (w *Warehouse) continueUpload(rw http.ResponseWriter, r *http.Request) {
 			u.askForMore(rw, r)
 			return
 		}
-		u.resource, u.err = w.submit(r.Context(), u.project, u.resource, bytes.NewReader(u.data))
+		u.resource, u.err = runner.submit(r.Context(), u.project, u.resource, bytes.NewReader(u.data))
 		u.finished, u.data = true, nil
 	}
 	rest.Handle(func(*http.Request) (*bq.Job, error) { return u.resource, u.err })(rw, r)

@@ -4,14 +4,12 @@ package warehouse
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"maps"
-	"slices"
-	"sync"
+	"net/http"
 	"time"
 
+	pb "cloud.google.com/go/bigquery/storage/apiv1/storagepb"
 	bq "google.golang.org/api/bigquery/v2"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -50,23 +48,82 @@ type Batch struct {
 	Rows      [][]byte
 }
 
-// Warehouse holds datasets, tables, write streams and jobs.
+// Warehouse is the service as a whole: its catalog, its two APIs, and the faults that tests inject.
 type Warehouse struct {
-	opts Options
-	life context.Context
-	stop context.CancelFunc
-	late sync.WaitGroup // appends that are yet to commit
+	*catalog
+	*injector
+	writes *writeAPI
+	jobs   *jobRunner
+	stop   context.CancelFunc
+}
 
-	mu          sync.Mutex // guards all below, and every table and stream
-	datasets    map[string]*bq.Dataset
-	tables      map[string]*table
-	streams     map[string]*writeStream
-	connections map[*connection]struct{}
-	jobs        map[string]*job
-	uploads     map[string]*upload
-	serial      int64
-	totals      Stats
-	faults      faults
+// New gives an empty warehouse.
+func New(opts Options) *Warehouse {
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	faults := &injector{}
+	db := &catalog{opts: opts, faults: faults, datasets: map[string]*bq.Dataset{}, tables: map[string]*table{}}
+	// Streams differ between runs, or a writer's saved offsets would be checked against another run's stream.
+	db.serial.Store(time.Now().UnixMicro())
+	life, stop := context.WithCancel(context.Background())
+	return &Warehouse{
+		catalog: db, injector: faults, stop: stop,
+		writes: &writeAPI{db: db, faults: faults, life: life, connections: map[*connection]struct{}{}},
+		jobs:   &jobRunner{db: db, faults: faults, jobs: map[string]*job{}, uploads: map[string]*upload{}},
+	}
+}
+
+// Register serves the Storage Write API.
+func (w *Warehouse) Register(server *grpc.Server) { pb.RegisterBigQueryWriteServer(server, w.writes) }
+
+// Handler serves the REST API, with or without /bigquery/v2 before each path.
+func (w *Warehouse) Handler() http.Handler { return restAPI{w.catalog, w.injector, w.jobs}.routes() }
+
+// Close abandons late commits. Call it once the servers have stopped.
+func (w *Warehouse) Close() {
+	w.stop()
+	w.writes.late.Wait()
+}
+
+// Stats gives the counters as of now.
+func (w *Warehouse) Stats() Stats {
+	defer w.catalog.lock()()
+	defer w.jobs.lock()()
+	stats := w.writes.totals
+	stats.OpenConnections, stats.Jobs = len(w.writes.connections), len(w.jobs.jobs)
+	return stats
+}
+
+// Down breaks every connection and fails every call as unavailable, until Up.
+func (w *Warehouse) Down() {
+	unlock := w.injector.lock()
+	w.injector.faults.down = true
+	unlock()
+	w.writes.breakConnections(errDown)
+}
+
+// AbortConnections ends the open connections as ten idle minutes would.
+func (w *Warehouse) AbortConnections() {
+	w.writes.breakConnections(status.Error(codes.Aborted, "Closing the stream because it has been inactive for 600 seconds."))
+}
+
+// FinalizeStreams finalizes every stream of a table.
+func (w *Warehouse) FinalizeStreams(table string) {
+	defer w.catalog.lock()()
+	if t := w.tables[table]; t != nil {
+		for _, s := range t.streams {
+			s.finalized = !s.isDefault
+		}
+	}
+}
+
+// ExpireStreams forgets every stream of a table, as three idle days would.
+func (w *Warehouse) ExpireStreams(table string) {
+	defer w.catalog.lock()()
+	if t := w.tables[table]; t != nil {
+		clear(t.streams)
+	}
 }
 
 // Stats counts what clients have done.
@@ -82,87 +139,6 @@ type Stats struct {
 type TableStats struct {
 	Rows         int64
 	LogicalBytes int64 // zero with CountOnly
-}
-
-// New gives an empty warehouse.
-func New(opts Options) *Warehouse {
-	if opts.Now == nil {
-		opts.Now = time.Now
-	}
-	life, stop := context.WithCancel(context.Background())
-	return &Warehouse{
-		opts: opts, life: life, stop: stop,
-		datasets: map[string]*bq.Dataset{}, tables: map[string]*table{}, streams: map[string]*writeStream{},
-		connections: map[*connection]struct{}{}, jobs: map[string]*job{}, uploads: map[string]*upload{},
-		// Streams differ between runs, or a writer's saved offsets would be checked against a stranger.
-		serial: time.Now().UnixMicro(),
-	}
-}
-
-// Close abandons late commits. Call it once the servers have stopped.
-func (w *Warehouse) Close() {
-	w.stop()
-	w.late.Wait()
-}
-
-func (w *Warehouse) lock() (unlock func()) {
-	w.mu.Lock()
-	return w.mu.Unlock
-}
-
-// unique gives text fit for an id or an etag. The caller holds the lock.
-func (w *Warehouse) unique() string {
-	w.serial++
-	return fmt.Sprintf("%x", w.serial)
-}
-
-// Stats gives the counters as of now.
-func (w *Warehouse) Stats() Stats {
-	defer w.lock()()
-	stats := w.totals
-	stats.OpenConnections, stats.Jobs = len(w.connections), len(w.jobs)
-	return stats
-}
-
-// Datasets names every dataset as project:dataset, sorted.
-func (w *Warehouse) Datasets() []string {
-	defer w.lock()()
-	return slices.Sorted(maps.Keys(w.datasets))
-}
-
-// Tables names every table and view, sorted.
-func (w *Warehouse) Tables() []string {
-	defer w.lock()()
-	return slices.Sorted(maps.Keys(w.tables))
-}
-
-// Table gives a table's or view's definition, which must not be changed, or nil.
-func (w *Warehouse) Table(name string) *bq.Table {
-	defer w.lock()()
-	if t := w.tables[name]; t != nil {
-		return t.describe()
-	}
-	return nil
-}
-
-// TableStats gives a table's size; a missing table is empty.
-func (w *Warehouse) TableStats(name string) TableStats {
-	defer w.lock()()
-	if t := w.tables[name]; t != nil {
-		return t.size
-	}
-	return TableStats{}
-}
-
-// Rows gives the rows kept in memory, in commit order, as rows.Value.JSON renders them.
-// A missing table has none.
-func (w *Warehouse) Rows(name string) []json.RawMessage {
-	var rendered []json.RawMessage
-	kept, _ := w.contents(name)
-	for _, row := range kept.from(0) {
-		rendered = append(rendered, row.JSON(kept.schema))
-	}
-	return rendered
 }
 
 func invalid(message string) error { return status.Error(codes.InvalidArgument, message) }
