@@ -26,8 +26,8 @@ import (
 const (
 	// maxRequestBytes is above both services' own limits, so that they are the ones to refuse.
 	maxRequestBytes = 32 << 20
-	// greetingTimeout bounds how long a new connection may say nothing.
-	greetingTimeout = 30 * time.Second
+	// firstBytesTimeout bounds how long a new connection may say nothing.
+	firstBytesTimeout = 30 * time.Second
 )
 
 // Options configures a Cloud. The zero value suits tests.
@@ -82,7 +82,7 @@ func Start(opts Options) (*Cloud, error) {
 	routes.Handle("/v1/", c.PubSub.Handler())
 	c.Bucket.Register(routes)
 	routes.Handle("/", c.BigQuery.Handler())
-	c.http = &http.Server{Handler: refuseWebPages(routes), ReadHeaderTimeout: greetingTimeout}
+	c.http = &http.Server{Handler: refuseWebPages(routes), ReadHeaderTimeout: firstBytesTimeout}
 
 	// Both return only once Close has closed their listeners.
 	c.serving.Go(func() { _ = c.grpc.Serve(c.port.http2) })

@@ -11,7 +11,7 @@ import (
 
 // port splits one listener by protocol, so that gRPC keeps its own, faster, HTTP/2 server.
 type port struct {
-	http1, http2 *branch
+	http1, http2 *protocolListener
 
 	listener net.Listener
 	cancel   context.CancelFunc
@@ -21,8 +21,8 @@ type port struct {
 func sharePort(listener net.Listener) *port {
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &port{listener: listener, cancel: cancel}
-	p.http1 = &branch{addr: listener.Addr(), conns: make(chan net.Conn), closed: ctx.Done()}
-	p.http2 = &branch{addr: listener.Addr(), conns: make(chan net.Conn), closed: ctx.Done()}
+	p.http1 = &protocolListener{addr: listener.Addr(), conns: make(chan net.Conn), closed: ctx.Done()}
+	p.http2 = &protocolListener{addr: listener.Addr(), conns: make(chan net.Conn), closed: ctx.Done()}
 	p.routing.Go(func() {
 		for ctx.Err() == nil {
 			conn, err := listener.Accept()
@@ -45,9 +45,9 @@ func (p *port) close() {
 // route reads enough of conn to see HTTP/2's preface, which no HTTP/1 method starts like.
 func (p *port) route(ctx context.Context, conn net.Conn) {
 	const preface = "PRI "
-	greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
+	waiting, cancel := context.WithTimeout(ctx, firstBytesTimeout)
 	defer cancel()
-	keep := context.AfterFunc(greeting, func() { conn.Close() })
+	keep := context.AfterFunc(waiting, func() { conn.Close() })
 	head := make([]byte, len(preface))
 	if _, err := io.ReadFull(conn, head); err != nil || !keep() {
 		conn.Close()
@@ -58,28 +58,28 @@ func (p *port) route(ctx context.Context, conn net.Conn) {
 		to = p.http2
 	}
 	select {
-	case to.conns <- &replayed{conn, io.MultiReader(bytes.NewReader(head), conn)}:
+	case to.conns <- &peekedConn{conn, io.MultiReader(bytes.NewReader(head), conn)}:
 	case <-ctx.Done():
 		conn.Close()
 	}
 }
 
-// replayed is a connection that gives its first bytes again.
-type replayed struct {
+// peekedConn is a connection that gives its first bytes again.
+type peekedConn struct {
 	net.Conn
 	whole io.Reader
 }
 
-func (r *replayed) Read(b []byte) (int, error) { return r.whole.Read(b) }
+func (r *peekedConn) Read(b []byte) (int, error) { return r.whole.Read(b) }
 
-// branch is the listener of one protocol. It closes with its port.
-type branch struct {
+// protocolListener is the listener of one protocol. It closes with its port.
+type protocolListener struct {
 	addr   net.Addr
 	conns  chan net.Conn
 	closed <-chan struct{}
 }
 
-func (b *branch) Accept() (net.Conn, error) {
+func (b *protocolListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-b.conns:
 		return conn, nil
@@ -88,5 +88,5 @@ func (b *branch) Accept() (net.Conn, error) {
 	}
 }
 
-func (b *branch) Addr() net.Addr { return b.addr }
-func (b *branch) Close() error   { return nil }
+func (b *protocolListener) Addr() net.Addr { return b.addr }
+func (b *protocolListener) Close() error   { return nil }

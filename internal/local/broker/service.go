@@ -137,7 +137,7 @@ func (v subscriber) Pull(ctx context.Context, req *pb.PullRequest) (*pb.PullResp
 	ctx, cancel := context.WithTimeout(ctx, pullWait)
 	defer cancel()
 	// The only error is that the wait ended, which is an empty answer.
-	response, _ := s.next(ctx, &stream{ackSeconds: s.config.AckDeadlineSeconds}, int(req.MaxMessages))
+	response, _ := (&stream{sub: s, ackSeconds: s.config.AckDeadlineSeconds}).next(ctx, int(req.MaxMessages))
 	return &pb.PullResponse{ReceivedMessages: response.GetReceivedMessages()}, nil
 }
 

@@ -10,16 +10,17 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// stream is one puller's flow control and fate. The broker's lock guards it.
+// stream serves one pull of a subscription, within its flow control. The broker's lock guards it.
 type stream struct {
+	sub                   *Subscription
 	ackSeconds            int32 // the lease with which a message is delivered
 	maxMessages, maxBytes int64 // zero or less is no limit
 	messages, bytes       int64 // outstanding
 
-	owed    []*pb.StreamingPullResponse // answers to pings, and confirmations
+	replies []*pb.StreamingPullResponse // answers to pings, and confirmations
 	silent  bool
 	ended   bool
-	verdict error
+	endErr  error
 }
 
 func (st *stream) full() bool {
@@ -38,18 +39,18 @@ func (v subscriber) StreamingPull(conn pb.Subscriber_StreamingPullServer) error 
 	if err := checkDeadline(first.StreamAckDeadlineSeconds, minAckSeconds); err != nil {
 		return err
 	}
-	st := &stream{ackSeconds: unreceiptedSeconds, maxMessages: first.MaxOutstandingMessages, maxBytes: first.MaxOutstandingBytes}
+	st := &stream{sub: s, ackSeconds: unreceiptedSeconds, maxMessages: first.MaxOutstandingMessages, maxBytes: first.MaxOutstandingBytes}
 	if limit := v.broker.opts.MaxOutstanding; limit > 0 && (st.maxMessages <= 0 || st.maxMessages > limit) {
 		st.maxMessages = limit
 	}
-	defer s.attach(st)()
-	if err := s.settleInBand(st, first); err != nil {
+	defer st.attach()()
+	if err := st.settleInBand(first); err != nil {
 		return err
 	}
 	// Returning cancels conn, which ends the listener.
-	go s.listen(conn, st, first.ProtocolVersion >= 1)
+	go st.listen(conn, first.ProtocolVersion >= 1)
 	for {
-		response, err := s.next(conn.Context(), st, maxResponseMessages)
+		response, err := st.next(conn.Context(), maxResponseMessages)
 		if response == nil {
 			return err
 		}
@@ -63,38 +64,39 @@ func (v subscriber) StreamingPull(conn pb.Subscriber_StreamingPullServer) error 
 	}
 }
 
-func (s *Subscription) attach(st *stream) (detach func()) {
-	defer s.lock()()
-	s.streams[st] = struct{}{}
-	s.totals.Streams++
+// attach counts the stream as open until detach is called.
+func (st *stream) attach() (detach func()) {
+	defer st.sub.lock()()
+	st.sub.streams[st] = struct{}{}
+	st.sub.totals.Streams++
 	// Either may have come about since the subscription was opened.
-	if s.refusal != nil {
-		st.ended, st.verdict = true, s.refusal
-	} else if s.broker.subscriptions[s.config.Name] != s {
-		st.ended, st.verdict = true, notFound(s.config.Name)
+	if st.sub.refusal != nil {
+		st.ended, st.endErr = true, st.sub.refusal
+	} else if st.sub.broker.subscriptions[st.sub.config.Name] != st.sub {
+		st.ended, st.endErr = true, notFound(st.sub.config.Name)
 	}
 	return func() {
-		defer s.lock()()
-		delete(s.streams, st)
+		defer st.sub.lock()()
+		delete(st.sub.streams, st)
 	}
 }
 
 // next waits for something to send. It gives no response once the stream is over.
-func (s *Subscription) next(ctx context.Context, st *stream, limit int) (*pb.StreamingPullResponse, error) {
+func (st *stream) next(ctx context.Context, limit int) (*pb.StreamingPullResponse, error) {
 	for ctx.Err() == nil {
-		unlock := s.lock()
+		unlock := st.sub.lock()
 		if st.ended {
 			defer unlock()
-			return nil, st.verdict
+			return nil, st.endErr
 		}
-		if response := s.poll(st, limit); response != nil {
+		if response := st.poll(limit); response != nil {
 			unlock()
 			return response, nil
 		}
-		changed := s.changed.wait()
+		changed := st.sub.changed.wait()
 		var expiry <-chan time.Time
-		if len(s.leases) > 0 {
-			expiry = time.After(time.Until(s.leases[0].deadline))
+		if len(st.sub.leases) > 0 {
+			expiry = time.After(time.Until(st.sub.leases[0].deadline))
 		}
 		unlock()
 		select {
@@ -106,31 +108,32 @@ func (s *Subscription) next(ctx context.Context, st *stream, limit int) (*pb.Str
 	return nil, status.FromContextError(ctx.Err()).Err()
 }
 
-func (s *Subscription) poll(st *stream, limit int) (response *pb.StreamingPullResponse) {
+// poll gives the next response, or nil if there is none yet. The caller holds the lock.
+func (st *stream) poll(limit int) (response *pb.StreamingPullResponse) {
 	if st.silent {
 		return nil
 	}
-	if len(st.owed) > 0 {
-		response, st.owed = st.owed[0], st.owed[1:]
-	} else if received := s.deliver(st, limit); len(received) > 0 {
+	if len(st.replies) > 0 {
+		response, st.replies = st.replies[0], st.replies[1:]
+	} else if received := st.sub.deliver(st, limit); len(received) > 0 {
 		response = &pb.StreamingPullResponse{ReceivedMessages: received}
 	}
 	return response
 }
 
-// update changes a stream and wakes its sender.
-func (s *Subscription) update(change func()) {
-	defer s.lock()()
+// update changes the stream and wakes its sender.
+func (st *stream) update(change func()) {
+	defer st.sub.lock()()
 	change()
-	s.changed.notify()
+	st.sub.changed.notify()
 }
 
 // listen serves the requests after the first, and ends the stream when they end.
-func (s *Subscription) listen(conn pb.Subscriber_StreamingPullServer, st *stream, answerPings bool) {
+func (st *stream) listen(conn pb.Subscriber_StreamingPullServer, answerPings bool) {
 	for {
 		req, err := conn.Recv()
 		if err == nil {
-			err = s.serveRequest(st, req, answerPings)
+			err = st.serveRequest(req, answerPings)
 		}
 		if err == nil {
 			continue
@@ -138,16 +141,16 @@ func (s *Subscription) listen(conn pb.Subscriber_StreamingPullServer, st *stream
 		if errors.Is(err, io.EOF) {
 			err = nil
 		}
-		s.update(func() {
+		st.update(func() {
 			if !st.ended && !st.silent {
-				st.ended, st.verdict = true, err
+				st.ended, st.endErr = true, err
 			}
 		})
 		return
 	}
 }
 
-func (s *Subscription) serveRequest(st *stream, req *pb.StreamingPullRequest, answerPings bool) error {
+func (st *stream) serveRequest(req *pb.StreamingPullRequest, answerPings bool) error {
 	if req.Subscription != "" || req.MaxOutstandingMessages != 0 || req.MaxOutstandingBytes != 0 || req.ProtocolVersion != 0 {
 		return invalid("The subscription, flow control and protocol version can be set only in a stream's first request.")
 	}
@@ -157,16 +160,16 @@ func (s *Subscription) serveRequest(st *stream, req *pb.StreamingPullRequest, an
 		}
 	}
 	if answerPings && len(req.AckIds)+len(req.ModifyDeadlineAckIds) == 0 {
-		s.update(func() {
-			st.owed = append(st.owed, &pb.StreamingPullResponse{})
-			s.totals.Pings++
+		st.update(func() {
+			st.replies = append(st.replies, &pb.StreamingPullResponse{})
+			st.sub.totals.Pings++
 		})
 	}
-	return s.settleInBand(st, req)
+	return st.settleInBand(req)
 }
 
 // settleInBand applies the acks and deadlines of a streamed request, and confirms them if delivery is exactly-once.
-func (s *Subscription) settleInBand(st *stream, req *pb.StreamingPullRequest) error {
+func (st *stream) settleInBand(req *pb.StreamingPullRequest) error {
 	if len(req.ModifyDeadlineAckIds) != len(req.ModifyDeadlineSeconds) {
 		return invalid("modify_deadline_ack_ids and modify_deadline_seconds differ in length.")
 	}
@@ -174,24 +177,24 @@ func (s *Subscription) settleInBand(st *stream, req *pb.StreamingPullRequest) er
 	modacks := &pb.StreamingPullResponse_ModifyAckDeadlineConfirmation{}
 	var failure error
 	for i, id := range req.AckIds {
-		if err := s.acknowledge(req.AckIds[i : i+1]); err != nil {
+		if err := st.sub.acknowledge(req.AckIds[i : i+1]); err != nil {
 			acks.InvalidAckIds, failure = append(acks.InvalidAckIds, id), err
 		} else {
 			acks.AckIds = append(acks.AckIds, id)
 		}
 	}
 	for i, id := range req.ModifyDeadlineAckIds {
-		if err := s.modifyDeadline(req.ModifyDeadlineAckIds[i:i+1], req.ModifyDeadlineSeconds[i]); err != nil {
+		if err := st.sub.modifyDeadline(req.ModifyDeadlineAckIds[i:i+1], req.ModifyDeadlineSeconds[i]); err != nil {
 			modacks.InvalidAckIds, failure = append(modacks.InvalidAckIds, id), err
 		} else {
 			modacks.AckIds = append(modacks.AckIds, id)
 		}
 	}
-	if !s.config.EnableExactlyOnceDelivery || len(req.AckIds)+len(req.ModifyDeadlineAckIds) == 0 {
+	if !st.sub.config.EnableExactlyOnceDelivery || len(req.AckIds)+len(req.ModifyDeadlineAckIds) == 0 {
 		return failure
 	}
-	s.update(func() {
-		st.owed = append(st.owed, &pb.StreamingPullResponse{AcknowledgeConfirmation: acks, ModifyAckDeadlineConfirmation: modacks})
+	st.update(func() {
+		st.replies = append(st.replies, &pb.StreamingPullResponse{AcknowledgeConfirmation: acks, ModifyAckDeadlineConfirmation: modacks})
 	})
 	return nil
 }

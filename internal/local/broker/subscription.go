@@ -197,7 +197,7 @@ func (s *Subscription) Delete() {
 
 func (s *Subscription) endStreams(err error) {
 	for st := range s.streams {
-		st.ended, st.verdict = true, err
+		st.ended, st.endErr = true, err
 	}
 	s.changed.notify()
 }
