@@ -91,12 +91,14 @@ func TestDevServesProducersAsItSays(t *testing.T) {
 
 	want := "2 read = 2 written"
 	if _, err := exec.LookPath("curl"); err == nil {
-		curl := exec.CommandContext(t.Context(), "sh", "-c", printed(`(curl .*)`))
-		curl.Env = []string{"PATH=" + os.Getenv("PATH")}
-		answer, err := curl.Output()
-		w.must(err)
-		w.wantText(string(answer), "messageIds")
-		want = "3 read = 3 written"
+		for range 2 { // each is a new event
+			curl := exec.CommandContext(t.Context(), "sh", "-c", printed(`(curl .*)`))
+			curl.Env = []string{"PATH=" + os.Getenv("PATH")}
+			answer, err := curl.Output()
+			w.must(err)
+			w.wantText(string(answer), "messageIds")
+		}
+		want = "4 read = 4 written"
 	}
 	publish(eventOn(openDay, 1, "ann"))
 	w.wantText(p.signal(os.Interrupt).wantExit(0).stdout.String(), want)

@@ -14,7 +14,6 @@ import (
 
 	"nestd/internal/backfill"
 	"nestd/internal/config"
-	"nestd/internal/files"
 	"nestd/internal/gcp"
 	"nestd/proto/spec"
 )
@@ -34,7 +33,7 @@ func backfillCommand() *cobra.Command {
 	flags.Int64Var(&o.MaxBad, "max-bad-records", 0, "write nothing if more than `N` records would be dead letters; -1 allows any number")
 	flags.StringVar(&o.State, "state", "", "the `place`, a directory or gs://BUCKET/PREFIX, where events wait and progress is kept (default: nestd/backfill in the user's cache)")
 	flags.BoolVar(&o.Again, "again", false, "write records even if an earlier backfill has")
-	flags.Var(&o.Files.Decimal, "decimal", files.MarkUsage)
+	input := addInputFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if o.MaxBad < backfill.Unlimited {
 			return errors.New("--max-bad-records takes a count, or -1 for any number")
@@ -51,7 +50,10 @@ func backfillCommand() *cobra.Command {
 		}
 		stdin := interruptibleStdin(cmd, paths)
 		defer stdin.Close()
-		o.Layout, o.Paths, o.Files.Stdin, o.Files.Stderr = layout, paths, stdin, cmd.ErrOrStderr()
+		if o.Layout, o.Files, err = input.prepare(layout, paths, stdin, cmd.ErrOrStderr()); err != nil {
+			return err
+		}
+		o.Paths = paths
 		o.Endpoints, o.Now, o.Log = gcp.FromEnv(), time.Now(), newLog(cmd.ErrOrStderr())
 		result, err := backfill.Run(cmd.Context(), o)
 		if err != nil && cmd.Context().Err() != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -27,7 +26,7 @@ type devFlags struct {
 	pipeline *string
 	out      string
 	serve    bool
-	reading  files.Options
+	input    *inputFlags
 }
 
 func devCommand() *cobra.Command {
@@ -39,14 +38,10 @@ func devCommand() *cobra.Command {
 			"The output replaces that of an earlier run for the same table.",
 		Example: "  nestd dev\n  nestd dev --config nestd.yaml events.jsonl.gz\n  nestd dev --config nestd.yaml --serve",
 	}
-	f := devFlags{file: configFlag(cmd), pipeline: pipelineFlag(cmd)}
+	f := devFlags{file: configFlag(cmd), pipeline: pipelineFlag(cmd), input: addInputFlags(cmd)}
 	cmd.Flags().StringVarP(&f.out, "out", "o", "nestd-out", "the `folder` for the Parquet files")
 	cmd.Flags().BoolVar(&f.serve, "serve", false, "keep the topics open to producers, until Ctrl-C")
-	cmd.Flags().Var(&f.reading.Decimal, "decimal", files.MarkUsage)
-	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		f.reading.Stdin, f.reading.Stderr = cmd.InOrStdin(), cmd.ErrOrStderr()
-		return f.run(cmd, paths)
-	}
+	cmd.RunE = f.run
 	return cmd
 }
 
@@ -55,12 +50,16 @@ func (f *devFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	if f.out == "" {
 		return errors.New("--out is empty; give a folder")
 	}
-	if o.Config, err = f.config(paths); err != nil {
+	if o.Config, err = f.config(cmd, paths); err != nil {
 		return err
 	}
 	switch {
 	case len(paths) > 0:
-		if o.Events, err = files.Open(paths, f.reading); err != nil {
+		options, err := f.input.options(o.Config.Pipelines[0], paths, interruptibleStdin(cmd, paths), cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		if o.Events, err = files.Open(paths, options); err != nil {
 			return err
 		}
 	case !f.serve:
@@ -83,14 +82,14 @@ func (f *devFlags) run(cmd *cobra.Command, paths []string) (err error) {
 }
 
 // config is the file's, or else the one that `nestd init` proposes, or else the taxi example.
-func (f *devFlags) config(paths []string) (*config.Config, error) {
+func (f *devFlags) config(cmd *cobra.Command, paths []string) (*config.Config, error) {
 	switch {
 	case f.file.Path == "" && *f.pipeline != "":
 		return nil, errors.New("--pipeline needs --config")
 	case f.file.Path == "" && len(paths) == 0:
 		return config.Parse("examples/taxi.yaml", examples.Taxi, nil)
 	case f.file.Path == "":
-		return f.propose(paths)
+		return f.propose(cmd, paths)
 	}
 	f.file.Env = func(name string) (string, bool) {
 		if name == "K_SERVICE" || name == "CLOUD_RUN_WORKER_POOL" { // they forbid a state directory, and dev uses its own
@@ -114,23 +113,23 @@ func (f *devFlags) config(paths []string) (*config.Config, error) {
 	return cfg, err
 }
 
-func (f *devFlags) propose(paths []string) (*config.Config, error) {
+func (f *devFlags) propose(cmd *cobra.Command, paths []string) (*config.Config, error) {
 	const fix = "write a config with `nestd init FILE > nestd.yaml`, and give it with --config"
 	for _, path := range paths {
 		if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() && !info.IsDir() {
 			return nil, fmt.Errorf("a pipe cannot be read both to propose a config and to use it; %s", fix)
 		}
 	}
-	reader, err := files.Open(paths, files.Options{Stderr: io.Discard, Decimal: f.reading.Decimal})
+	reader, err := files.Open(paths, files.Options{})
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
-	result, err := infer.Config(reader, infer.Options{Decimal: f.reading.Decimal, Now: time.Now(), Progress: f.reading.Stderr})
+	result, err := infer.Config(cmd.Context(), reader, infer.Options{KeyOptional: true, Decimal: f.input.decimal, Now: time.Now(), Progress: cmd.ErrOrStderr()})
 	if err != nil {
 		return nil, fmt.Errorf("no config was given, and none can be proposed: %w\nWith the flags it names, %s", err, fix)
 	}
-	fmt.Fprintf(f.reading.Stderr, "No --config, so this is the one that `nestd init` proposes:\n  %s\n\n",
+	fmt.Fprintf(cmd.ErrOrStderr(), "No --config, so this is the one that `nestd init` proposes:\n  %s\n\n",
 		strings.Join(slices.Concat(result.Choices, result.Warnings), "\n  "))
 	return config.Parse("the proposed config", result.YAML, nil)
 }

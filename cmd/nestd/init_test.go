@@ -24,7 +24,7 @@ func TestInitPrintsOnlyTheConfigOnStdout(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if p := loaded.Pipelines[0]; len(p.Key) != 2 || p.Time.Format != "%d.%m.%Y %H:%M" || !strings.Contains(stdout.String(), "weight: FLOAT64") {
+	if p := loaded.Pipelines[0]; len(p.Key) != 2 || p.Time.Format != "%d.%m.%Y %H:%M" || !strings.Contains(stdout.String(), "weight: {type: FLOAT64, format: decimal_comma}") {
 		t.Errorf("got\n%s", &stdout)
 	}
 	for _, want := range []string{"the header is on line 3", "id:     receipt", "2 events became 1 row and 0 dead letters"} {

@@ -31,7 +31,7 @@ func planCommand() *cobra.Command {
 	}
 	file, pipeline := configFlag(cmd), pipelineFlag(cmd)
 	var o plan.Options
-	var decimal files.Mark
+	input := addInputFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.Windows, "window", nil, "a `setting` to try, such as 1h or max_age=4h,idle=30m; repeat it for several (default: 12h to 5m)")
 	flags.Func("events-per-day", "price this `traffic`, such as 2000000 or 2M", func(text string) (err error) {
@@ -46,7 +46,6 @@ func planCommand() *cobra.Command {
 	})
 	asJSON := flags.Bool("json", false, "print JSON instead of tables")
 	page := flags.String("html", "", "also write a page with a chart to this `file`")
-	flags.Var(&decimal, "decimal", files.MarkUsage)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		cfg, layout, err := loadLayout(file, *pipeline)
 		if err != nil {
@@ -57,7 +56,11 @@ func planCommand() *cobra.Command {
 		}
 		stdin := interruptibleStdin(cmd, paths)
 		defer stdin.Close()
-		reader, err := files.Open(paths, files.Options{Stdin: stdin, Stderr: cmd.ErrOrStderr(), Decimal: decimal})
+		layout, reading, err := input.prepare(layout, paths, stdin, cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		reader, err := files.Open(paths, reading)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"nestd/ingest"
 	"nestd/internal/config"
 	"nestd/internal/gcp"
 	"nestd/proto"
@@ -25,8 +26,10 @@ type Options struct {
 	Hangup <-chan os.Signal
 	Poll   time.Duration
 	// Days is that of ingest.Options.
-	Days   func(*proto.Layout, time.Time) proto.Days
-	Tuning Tuning
+	Days func(*proto.Layout, time.Time) proto.Days
+	// Coverage, if set, gives the ingest.Options.Coverage of each pipeline.
+	Coverage func(pipeline string) *proto.Coverage
+	Tuning   Tuning
 	// ShowRefusals logs BigQuery's reason for an append that it refuses without blaming a row. It may quote an event.
 	ShowRefusals bool
 }
@@ -138,6 +141,17 @@ func (d *Daemon) logStopped() {
 func (d *Daemon) Flush(ctx context.Context) error {
 	_, runners := d.board.read(d.bucket)
 	return each(runners, func(r *Runner) error { return r.Flush(ctx) })
+}
+
+// Pipeline gives the running pipeline of a name, or nil.
+func (d *Daemon) Pipeline(name string) *ingest.Pipeline {
+	_, runners := d.board.read(d.bucket)
+	for _, r := range runners {
+		if r.Layout().Pipeline.Name == name {
+			return r.Pipeline
+		}
+	}
+	return nil
 }
 
 // Status never waits for a disk or a service.

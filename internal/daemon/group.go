@@ -12,6 +12,7 @@ import (
 	"nestd/ingest/subscription"
 	"nestd/ingest/topicschema"
 	"nestd/internal/config"
+	"nestd/proto"
 	"nestd/proto/spec"
 	"nestd/window"
 )
@@ -73,10 +74,14 @@ func (g *group) open(ctx context.Context, cfg *config.Config, p *spec.Pipeline, 
 	if err != nil {
 		return nil, err
 	}
+	var coverage *proto.Coverage
+	if o.Coverage != nil {
+		coverage = o.Coverage(p.Name)
+	}
 	r, err := Connect(ctx, o.Endpoints, ingest.Options{
 		Config: p, Store: store, Subscription: member, Ack: ackMode(cfg), Strict: strict, Log: log,
 		Schemas: topicschema.NewRegistry(topicschema.OfSubscription(o.Endpoints, p.Subscription)),
-		Days:    o.Days, Deadline: o.Tuning.Deadline, RenewAfter: o.Tuning.RenewAfter,
+		Days:    o.Days, Coverage: coverage, Deadline: o.Tuning.Deadline, RenewAfter: o.Tuning.RenewAfter,
 	}, p.Table)
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 
 	"nestd/internal/config"
 	"nestd/internal/daemon"
+	"nestd/internal/files"
 	"nestd/internal/gcp"
 	"nestd/internal/local"
 	"nestd/internal/local/broker"
@@ -25,7 +26,7 @@ import (
 type Options struct {
 	Config *config.Config
 	// Events, if set, are published to the first pipeline.
-	Events Source
+	Events files.Source
 	Out    string
 	Report io.Writer
 }
@@ -48,10 +49,11 @@ func Replay(ctx context.Context, o Options) (err error) {
 	if err := s.start(daemon.Options{Log: zap.NewNop(), Tuning: daemon.Tuning{MaxStreams: 1, Silence: forever}}); err != nil {
 		return err
 	}
-	if err := s.feed(ctx); err != nil {
+	records, err := s.publish(ctx)
+	if err != nil {
 		return err
 	}
-	if s.published == 0 && s.unreadable == 0 {
+	if records == 0 {
 		return errors.New("the files hold no events")
 	}
 	if err := s.finish(ctx); err != nil {
@@ -63,7 +65,7 @@ func Replay(ctx context.Context, o Options) (err error) {
 	if err := s.report(); err != nil {
 		return err
 	}
-	if totals := s.totals(0); totals.Written == 0 && totals.Dead > 0 {
+	if totals := s.daemon.Status().Pipelines[0].Totals; totals.Written == 0 && totals.Dead > 0 {
 		return errors.New("no event could be nested; correct the config, or write one from the events with `nestd init`")
 	}
 	return nil
@@ -72,18 +74,17 @@ func Replay(ctx context.Context, o Options) (err error) {
 // session is the embedded services, a daemon on them, and their temporary files.
 type session struct {
 	Options
-	temp   string
-	output *output
-	cloud  *local.Cloud
-	topics topics
-	places *places
+	temp     string
+	output   *output
+	cloud    *local.Cloud
+	topics   topics
+	places   *places
+	coverage coverages
 
 	daemon  *daemon.Daemon
 	life    context.Context // the daemon's; its cause is the first failure of anything
 	fail    context.CancelCauseFunc
 	stopped chan struct{}
-
-	published, unreadable int64 // of Events
 }
 
 func open(o Options, addr string, pubsub broker.Options) (_ *session, err error) {
@@ -105,7 +106,8 @@ func open(o Options, addr string, pubsub broker.Options) (_ *session, err error)
 	}
 	pubsub.MaxBacklogBytes, pubsub.AnyName = 4<<20, true
 	services := local.Options{Addr: addr, PubSub: pubsub, BigQuery: warehouse.Options{AnyDate: true, Sink: s.output}}
-	if s.cloud, err = local.Start(services); err != nil && addr != "" {
+	s.cloud, err = local.Start(services)
+	if err != nil && addr != "" {
 		services.Addr = "" // the usual port is taken
 		s.cloud, err = local.Start(services)
 	}
@@ -133,6 +135,7 @@ func (s *session) start(o daemon.Options) (err error) {
 	o.Config = s.Config
 	o.Endpoints = gcp.Endpoints{PubSub: s.cloud.GRPCAddr, BigQuery: s.cloud.RESTURL, Storage: s.cloud.GRPCAddr}
 	o.Days = func(*proto.Layout, time.Time) proto.Days { return proto.AllDays }
+	o.Coverage = s.coverage.of
 	if s.daemon, err = daemon.Open(s.life, o); err != nil {
 		return err
 	}
@@ -147,7 +150,7 @@ func (s *session) start(o daemon.Options) (err error) {
 	return nil
 }
 
-// watch ends the session at trouble that a daemon would wait out, since here nobody is going to mend it.
+// watch fails the session if the disk is nearly full or a problem lasts. A daemon would wait for an operator instead.
 func (s *session) watch() {
 	const patience = time.Minute
 	for pause(s.life, 200*time.Millisecond) == nil {
@@ -170,6 +173,23 @@ func (s *session) watching(ctx context.Context) (context.Context, func() bool) {
 	return ctx, context.AfterFunc(s.life, func() { cancel(context.Cause(s.life)) })
 }
 
+// publish sends the options' events to the first pipeline, and counts their records.
+func (s *session) publish(ctx context.Context) (records int64, _ error) {
+	if s.Events == nil {
+		return 0, nil
+	}
+	first := s.Config.Pipelines[0]
+	p := &publisher{broker: s.cloud.PubSub, topic: topicOf(first.Subscription), pipeline: s.daemon.Pipeline(first.Name), places: s.places, now: time.Now()}
+	if err := p.run(ctx, s.Events); err != nil {
+		return 0, err
+	}
+	return p.records, nil
+}
+
+func (s *session) report() error {
+	return reporter{s.output, s.places, &s.coverage}.print(s.Report, s.daemon.Status().Pipelines)
+}
+
 // finish closes the topics, and writes all that was published to them.
 func (s *session) finish(ctx context.Context) error {
 	s.cloud.PubSub.StopPublishing()
@@ -182,7 +202,8 @@ func (s *session) finish(ctx context.Context) error {
 }
 
 func (s *session) close() (err error) {
-	if s.fail(nil); s.stopped != nil {
+	s.fail(nil)
+	if s.stopped != nil {
 		<-s.stopped
 	}
 	if s.cloud != nil {

@@ -2,6 +2,7 @@ package dev
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
 	"go.uber.org/goleak"
 
@@ -151,6 +153,40 @@ func TestTheReportAccountsForEveryLine(t *testing.T) {
 	}
 }
 
+func TestTheReportNamesWhatHadNoEffect(t *testing.T) {
+	t.Parallel()
+	report, err := replay(t, `
+    time: date
+    skip: {kind: png}
+    latest: {state: STRING}
+    arrays:
+      all: {fields: {clock: TIME, typo: STRING}}
+      sales: {when: {kind: sale}, fields: {n: INT64}}
+`, t.TempDir(), strings.NewReader("date,clock,state\n2026-03-04,01:00,idle\n2026-03-04,02:00,idle\n2026-03-04,03:00,busy\n"))
+	must(t, err)
+	wantText(t, report, "never had a value: all.typo\n", "never matched: skip, when of sales\n", "overwrote, which only an array would keep: 1 of state\n",
+		"time: {from: date, time_of_day: clock}")
+}
+
+func TestSavedMessagesKeepTheirIDsAndAttributes(t *testing.T) {
+	t.Parallel()
+	message := func(id, data string) string {
+		return fmt.Sprintf(`{"message":{"data":%q,"attributes":{"user":"ann"},"messageId":%q,"publishTime":"1999-01-01T00:00:00Z"}}`+"\n",
+			base64.StdEncoding.EncodeToString([]byte(data)), id)
+	}
+	out, batch := t.TempDir(), string(zstd.EncodeTo(nil, []byte(`{"n":1} {"n":2}`)))
+	report, err := replay(t, `
+    time: "@publish_time"
+    key: {user: {type: STRING, from: "@attributes.user"}}
+    arrays: {items: {fields: {n: INT64, message: {type: STRING, from: "@message_id"}}}}
+`, out, strings.NewReader(message("7", batch)+message("7", batch)+message("8", `{"n":"x"}`)))
+	must(t, err)
+	wantText(t, report, "day: 1999-01-01", "5 read = 2 written + 2 duplicates + 0 skipped + 1 dead", "first at stdin:3")
+	if got := fmt.Sprint(landed(t, out)); got != "[{ann [{1 7} {2 7}]}]" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestMessageIDsAreThoseOfABackfill(t *testing.T) {
 	t.Parallel()
 	out, text := t.TempDir(), event(0, "ann")
@@ -245,6 +281,13 @@ func TestTheSampleEventSuitsItsPipeline(t *testing.T) {
     time: {from: at, unit: ms}
     key: {kind: STRING}
     latest: {level: FLOAT64}
+`, `
+    id: id
+    time: {from: date, format: "%d.%m.%Y", time_of_day: clock}
+    arrays:
+      invoices:
+        key: {invoice: {type: INT64, required: true}}
+        arrays: {lines: {when: {kind: line}, fields: {n: INT64, twice: {type: INT64, expr: n * 2}}}}
 `} {
 		layout, err := proto.NewLayout(parse(t, pipeline).Pipelines[0], proto.Numbering{})
 		must(t, err)

@@ -19,12 +19,12 @@ func (e example) print(out *strings.Builder) error {
 	for i, c := range e.layout.Schema.Fields {
 		elements := rows.Elements(c, row.Items, i)
 		if c.Type != rows.Struct || c.Mode != rows.Repeated || len(elements) == 0 {
-			fmt.Fprintf(out, "  %s: %s\n", c.Name, spellColumn(c, elements))
+			fmt.Fprintf(out, "  %s: %s\n", c.Name, formatColumn(c, elements))
 			continue
 		}
 		fmt.Fprintf(out, "  %s:\n", c.Name)
 		for j := range elements[:min(shown, len(elements))] {
-			printWrapped(out, spellFields(c, &elements[j]))
+			printWrapped(out, formatFields(c, &elements[j]))
 		}
 		if len(elements) > shown {
 			fmt.Fprintf(out, "    … and %d more\n", len(elements)-shown)
@@ -41,7 +41,8 @@ func printWrapped(out *strings.Builder, fields []string) {
 	}
 	for i, field := range fields {
 		if i > 0 {
-			if line += ","; len(line)+len(field) >= width {
+			line += ","
+			if len(line)+len(field) >= width {
 				fmt.Fprintln(out, line)
 				line = "     "
 			}
@@ -51,26 +52,26 @@ func printWrapped(out *strings.Builder, fields []string) {
 	fmt.Fprintln(out, line)
 }
 
-func spellFields(parent *rows.Column, v *rows.Value) (fields []string) {
+func formatFields(parent *rows.Column, v *rows.Value) (fields []string) {
 	for i, c := range parent.Fields {
 		if elements := rows.Elements(c, v.Items, i); len(elements) > 0 {
-			fields = append(fields, c.Name+": "+spellColumn(c, elements))
+			fields = append(fields, c.Name+": "+formatColumn(c, elements))
 		}
 	}
 	return fields
 }
 
-func spellColumn(c *rows.Column, elements []rows.Value) string {
+func formatColumn(c *rows.Column, elements []rows.Value) string {
 	const shown = 3
 	if c.Mode != rows.Repeated {
 		if len(elements) == 0 {
 			return "NULL"
 		}
-		return spell(c, &elements[0])
+		return formatValue(c, &elements[0])
 	}
 	var texts []string
 	for i := range elements[:min(shown, len(elements))] {
-		texts = append(texts, spell(c, &elements[i]))
+		texts = append(texts, formatValue(c, &elements[i]))
 	}
 	if len(elements) > shown {
 		texts = append(texts, "…")
@@ -78,10 +79,10 @@ func spellColumn(c *rows.Column, elements []rows.Value) string {
 	return "[" + strings.Join(texts, ", ") + "]"
 }
 
-func spell(c *rows.Column, v *rows.Value) string {
+func formatValue(c *rows.Column, v *rows.Value) string {
 	const longest = 48
 	if c.Type == rows.Struct {
-		return "{" + strings.Join(spellFields(c, v), ", ") + "}"
+		return "{" + strings.Join(formatFields(c, v), ", ") + "}"
 	}
 	text := v.Text(c)
 	if utf8.RuneCountInString(text) > longest {

@@ -3,33 +3,25 @@ package dev
 import (
 	"bytes"
 	"context"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/zeebo/xxh3"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"nestd/ingest"
 	"nestd/internal/files"
 	"nestd/internal/local/broker"
 	"nestd/internal/trips"
 	"nestd/proto"
-	"nestd/proto/spec"
 )
 
-// Source gives events as a files.Reader does.
-type Source interface {
-	Next() (*files.Record, error)
-	Close()
-}
-
 // Trips is a day of generated taxi trips, the same at each call.
-func Trips() Source {
+func Trips() files.Source {
 	return &generated{day: trips.Day{Date: time.Date(2022, time.April, 1, 0, 0, 0, 0, time.UTC), Count: 20_000, Seed: 1}}
 }
 
@@ -49,15 +41,28 @@ func (g *generated) Next() (*files.Record, error) {
 
 func (*generated) Close() {}
 
-// feed publishes the events. It does not wait for a read that is blocked when ctx ends, since nothing can interrupt that.
-func (s *session) feed(ctx context.Context) error {
-	if s.Events == nil {
-		return nil
-	}
+var errOverLimit = fmt.Errorf("more than the %d bytes of a Pub/Sub message; split it", broker.MaxMessageBytes)
+
+// publisher sends records to a pipeline's topic. One that cannot be a message goes straight to the pipeline, as a dead letter.
+type publisher struct {
+	broker   *broker.Broker
+	topic    string
+	pipeline *ingest.Pipeline
+	places   *places
+	now      time.Time
+
+	records    int64
+	messages   []*pubsubpb.PubsubMessage
+	size       int // of messages
+	unreadable ingest.Input
+}
+
+// run publishes the records. It does not wait for a read that is blocked when ctx ends, since nothing can interrupt that.
+func (p *publisher) run(ctx context.Context, records files.Source) error {
 	done := make(chan error, 1)
 	go func() {
-		defer s.Events.Close()
-		done <- s.publish(ctx)
+		defer records.Close()
+		done <- p.publishAll(ctx, records)
 	}()
 	select {
 	case err := <-done:
@@ -69,62 +74,62 @@ func (s *session) feed(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (s *session) publish(ctx context.Context) error {
-	const batchBytes, perMessage, maxAttribute = 512 << 10, 200, 1024
-	topic := topicOf(s.Config.Pipelines[0].Subscription)
-	var batch []*pubsubpb.PubsubMessage
-	for size := 0; ; {
-		record, err := s.Events.Next()
-		if errors.Is(err, io.EOF) {
-			return s.cloud.PubSub.Publish(ctx, topic, batch...)
-		} else if err != nil {
-			return err
-		}
-		if err := errors.Join(ctx.Err(), s.places.add(record)); err != nil {
-			return err
-		}
-		message := &pubsubpb.PubsubMessage{
-			Data: bytes.Clone(record.Data), MessageId: hex.EncodeToString(record.ID[:]),
-			Attributes: map[string]string{"nestd_file": strings.ToValidUTF8(record.File[max(len(record.File)-maxAttribute, 0):], "?"), "nestd_line": strconv.FormatInt(record.Line, 10)},
-		}
+func (p *publisher) publishAll(ctx context.Context, records files.Source) error {
+	const batchBytes = 512 << 10
+	for {
+		record, err := records.Next()
 		switch {
-		case record.Err != nil:
-			err = s.bury(ctx, message, proto.BadJSON, errors.Unwrap(record.Err).Error())
-		case len(record.Data) > broker.MaxMessageBytes:
-			err = s.bury(ctx, message, proto.OverLimit, fmt.Sprintf("more than the %d bytes of a Pub/Sub message; split it", broker.MaxMessageBytes))
-		default:
-			batch, size, s.published = append(batch, message), size+len(record.Data)+perMessage, s.published+1
-			if size >= batchBytes {
-				err = s.cloud.PubSub.Publish(ctx, topic, batch...)
-				batch, size = batch[:0], 0
-			}
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, io.EOF):
+			return p.flush(ctx)
+		case err != nil:
+			return err
 		}
-		if err != nil {
+		if err := p.add(record); err != nil {
+			return err
+		}
+		if p.size+p.unreadable.Size() < batchBytes {
+			continue
+		}
+		if err := p.flush(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// bury makes a dead letter of a record that cannot become a message.
-func (s *session) bury(ctx context.Context, m *pubsubpb.PubsubMessage, cause proto.Cause, reason string) error {
-	table := s.Config.Pipelines[0].Table.With(spec.DeadSuffix).String()
-	for s.cloud.BigQuery.Table(table) == nil { // the daemon is creating it
-		if err := pause(ctx, 5*time.Millisecond); err != nil {
-			return err
-		}
+func (p *publisher) add(record *files.Record) error {
+	const perMessage, maxAttribute = 200, 1024
+	var m proto.Message
+	record.Fill(&m, p.now)
+	p.records++
+	switch {
+	case record.Err != nil:
+		p.reject(&m, proto.BadJSON, errors.Unwrap(record.Err))
+	case len(m.Data) > broker.MaxMessageBytes:
+		p.reject(&m, proto.OverLimit, errOverLimit)
+	default:
+		m.Attributes[files.FileAttribute] = strings.ToValidUTF8(record.File[max(len(record.File)-maxAttribute, 0):], "?")
+		p.size += len(m.Data) + perMessage
+		p.messages = append(p.messages, &pubsubpb.PubsubMessage{
+			Data: bytes.Clone(m.Data), MessageId: string(m.ID), PublishTime: timestamppb.New(m.PublishTime), Attributes: m.Attributes,
+		})
 	}
-	letter, err := json.Marshal(struct {
-		Time       string            `json:"time"`
-		Cause      proto.Cause       `json:"cause"`
-		Reason     string            `json:"reason"`
-		Data       []byte            `json:"data"`
-		MessageID  string            `json:"message_id"`
-		Position   int               `json:"position"`
-		Attributes map[string]string `json:"attributes"`
-	}{time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), cause, reason, m.Data, m.MessageId, 0, m.Attributes})
-	if err != nil {
+	return p.places.add(m.ID, record)
+}
+
+func (p *publisher) reject(m *proto.Message, cause proto.Cause, reason error) {
+	var batch proto.Batch
+	batch.Reset(p.now, proto.AllDays)
+	batch.Reject(m, cause, reason.Error())
+	p.unreadable.Add(nil, batch.Letters)
+}
+
+func (p *publisher) flush(ctx context.Context) error {
+	err := p.broker.Publish(ctx, p.topic, p.messages...)
+	p.messages, p.size = p.messages[:0], 0
+	if err != nil || p.unreadable.Size() == 0 {
 		return err
 	}
-	s.unreadable++
-	return s.cloud.BigQuery.Insert(table, letter)
+	return p.pipeline.Ingest(&p.unreadable)
 }

@@ -3,7 +3,6 @@ package dev
 import (
 	"bytes"
 	"cmp"
-	"encoding/hex"
 	"maps"
 	"slices"
 	"strings"
@@ -17,25 +16,28 @@ import (
 	"nestd/proto/spec"
 )
 
-// findings is what the report tells of the rows that went by, in bounded memory.
+// findings collects an example row and the reasons of dead letters for each table, in bounded memory.
 type findings struct {
 	mu     sync.Mutex
 	tables map[string]*tableFindings
 }
 
+// tableFindings is what has been found in one table and its dead letters.
 type tableFindings struct {
-	example example
-	reasons map[string]*reason
-	buried  map[files.ID]*reason // some of the dead letters, by message id
+	example   example
+	reasons   map[string]*reason
+	byMessage map[uint64][]*reason // of some of the dead letters, by a hash of the message id
 }
 
-// example is one row, drawn by its content alone, with more chance the larger it is.
+// example is the row that the report shows: the one of lowest rank. A rank is a hash of the row divided by its size,
+// so every run picks the same row, and likely a large one.
 type example struct {
 	layout *rows.Layout
 	data   []byte
-	ticket uint64
+	rank   uint64
 }
 
+// reason counts the dead letters that give one reason.
 type reason struct {
 	text  string
 	count int64
@@ -49,7 +51,7 @@ func (f *findings) of(table string) *tableFindings {
 		f.tables = map[string]*tableFindings{}
 	}
 	if f.tables[table] == nil {
-		f.tables[table] = &tableFindings{reasons: map[string]*reason{}, buried: map[files.ID]*reason{}}
+		f.tables[table] = &tableFindings{reasons: map[string]*reason{}, byMessage: map[uint64][]*reason{}}
 	}
 	return f.tables[table]
 }
@@ -61,7 +63,7 @@ func (f *findings) tableNames() []string {
 	return slices.Collect(maps.Keys(f.tables))
 }
 
-func (f *findings) note(batch warehouse.Batch) error {
+func (f *findings) add(batch warehouse.Batch) error {
 	table, schema := batch.Table, batch.Layout.Schema
 	day := rows.Find(schema, batch.Partition)
 	dead := day >= 0 && schema.Fields[day].Type == rows.Timestamp // rows are partitioned by a DATE
@@ -72,18 +74,18 @@ func (f *findings) note(batch warehouse.Batch) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if dead {
-		return t.noteLetters(batch)
+		return t.addDeadLetters(batch)
 	}
 	for _, data := range batch.Rows {
-		if ticket := xxh3.Hash(data) / uint64(len(data)+1); t.example.layout == nil || ticket < t.example.ticket {
-			t.example = example{batch.Layout, bytes.Clone(data), ticket}
+		if rank := xxh3.Hash(data) / uint64(len(data)+1); t.example.layout == nil || rank < t.example.rank {
+			t.example = example{batch.Layout, bytes.Clone(data), rank}
 		}
 	}
 	return nil
 }
 
-func (t *tableFindings) noteLetters(batch warehouse.Batch) error {
-	const maxReasons, maxBuried = 1000, 100_000
+func (t *tableFindings) addDeadLetters(batch warehouse.Batch) error {
+	const maxReasons, maxMessages = 1000, 100_000
 	textAt, idAt := rows.Find(batch.Layout.Schema, "reason"), rows.Find(batch.Layout.Schema, "message_id")
 	var letter rows.Value
 	for _, data := range batch.Rows {
@@ -99,8 +101,9 @@ func (t *tableFindings) noteLetters(batch warehouse.Batch) error {
 			t.reasons[r.text] = r
 		}
 		r.count++
-		if id, err := hex.AppendDecode(nil, letter.Items[idAt].Bytes); err == nil && len(id) == idSize && (r.count == 1 || len(t.buried) < maxBuried) {
-			t.buried[files.ID(id)] = r
+		message := xxh3.Hash(letter.Items[idAt].Bytes)
+		if (r.count == 1 || len(t.byMessage) < maxMessages) && !slices.Contains(t.byMessage[message], r) {
+			t.byMessage[message] = append(t.byMessage[message], r)
 		}
 	}
 	return nil
@@ -108,10 +111,10 @@ func (t *tableFindings) noteLetters(batch warehouse.Batch) error {
 
 // topReasons gives the commonest reasons, each with the first line that it applied to.
 func (t *tableFindings) topReasons(n int, places *places) ([]*reason, error) {
-	if len(t.buried) > 0 {
-		err := places.each(func(record *files.Record) {
-			if r := t.buried[record.ID]; r != nil && r.first == "" {
-				r.first = record.Where()
+	if len(t.byMessage) > 0 {
+		err := places.each(func(message uint64, record *files.Record) {
+			for _, r := range t.byMessage[message] {
+				r.first = cmp.Or(r.first, record.Where())
 			}
 		})
 		if err != nil {

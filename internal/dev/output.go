@@ -49,12 +49,14 @@ func openOutput(dir string, pipelines []*spec.Pipeline, fail func(error)) (_ *ou
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, fmt.Errorf("%w; give another --out", err)
 	}
-	if o.lock, err = vfs.Default.Lock(filepath.Join(dir, ".nestd-dev-lock")); errors.As(err, new(*fs.PathError)) {
+	o.lock, err = vfs.Default.Lock(filepath.Join(dir, ".nestd-dev-lock"))
+	if errors.As(err, new(*fs.PathError)) {
 		return nil, fmt.Errorf("%w; give another --out", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("another `nestd dev` is writing to %s; stop it, or give another --out", dir)
 	}
-	if err = os.RemoveAll(o.staging); err == nil { // a run that was killed leaves it
+	err = os.RemoveAll(o.staging) // a run that was killed leaves it
+	if err == nil {
 		o.sink, err = parquetdir.New(o.staging, bufferBytes)
 	}
 	if err != nil {
@@ -67,7 +69,7 @@ func openOutput(dir string, pipelines []*spec.Pipeline, fail func(error)) (_ *ou
 func (o *output) Write(batch warehouse.Batch) error {
 	err := o.sink.Write(batch)
 	if err == nil {
-		err = o.findings.note(batch)
+		err = o.findings.add(batch)
 	}
 	if err != nil {
 		o.fail(err)
@@ -97,7 +99,8 @@ func (o *output) earlier(table string) (own []string, _ error) {
 			return nil, err
 		}
 		for _, path := range paths {
-			if path = filepath.Join(o.dir, folder, path); !ownFile.MatchString(filepath.Base(path)) {
+			path = filepath.Join(o.dir, folder, path)
+			if !ownFile.MatchString(filepath.Base(path)) {
 				return nil, fmt.Errorf("`nestd dev` did not write %s, and its rows would mix with the new ones; move it, or give another --out", path)
 			}
 			own = append(own, path)
@@ -116,7 +119,7 @@ func (o *output) replace(tables ...string) error {
 			return err
 		}
 		for _, folder := range []string{table, table + spec.DeadSuffix} {
-			if err := o.reveal(folder); err != nil {
+			if err := o.moveIn(folder); err != nil {
 				return err
 			}
 		}
@@ -124,6 +127,7 @@ func (o *output) replace(tables ...string) error {
 	return nil
 }
 
+// takeOver deletes the files of earlier runs, the first time that it is called for a table.
 func (o *output) takeOver(table string) error {
 	if _, done := o.replaced[table]; done {
 		return nil
@@ -146,7 +150,8 @@ func isFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-func (o *output) reveal(folder string) error {
+// moveIn moves a folder's finished files out of the hidden folder.
+func (o *output) moveIn(folder string) error {
 	staged, err := parquetFiles(filepath.Join(o.staging, folder))
 	if err != nil {
 		return err

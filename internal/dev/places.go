@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/zeebo/xxh3"
+
 	"nestd/internal/files"
 )
 
@@ -18,11 +20,8 @@ type places struct {
 	names []string
 }
 
-// An entry is a record's id, the index of its file's name, and its line.
-const (
-	idSize    = len(files.ID{})
-	entrySize = idSize + 4 + 8
-)
+// An entry is a hash of a message's id, the index of its file's name, and its line.
+const entrySize = 8 + 4 + 8
 
 func newPlaces(dir string) (*places, error) {
 	file, err := os.Create(filepath.Join(dir, "places"))
@@ -32,18 +31,18 @@ func newPlaces(dir string) (*places, error) {
 	return &places{file: file, out: bufio.NewWriterSize(file, 1<<16)}, nil
 }
 
-func (p *places) add(record *files.Record) error {
+func (p *places) add(messageID []byte, record *files.Record) error {
 	if len(p.names) == 0 || p.names[len(p.names)-1] != record.File {
 		p.names = append(p.names, record.File)
 	}
-	entry := append(p.out.AvailableBuffer(), record.ID[:]...)
+	entry := binary.LittleEndian.AppendUint64(p.out.AvailableBuffer(), xxh3.Hash(messageID))
 	entry = binary.LittleEndian.AppendUint32(entry, uint32(len(p.names)-1))
 	_, err := p.out.Write(binary.LittleEndian.AppendUint64(entry, uint64(record.Line)))
 	return err
 }
 
-// each visits the records in the order that they were read. They have only ID, File and Line.
-func (p *places) each(visit func(*files.Record)) error {
+// each visits the records in the order that they were read. They have only File and Line.
+func (p *places) each(visit func(messageHash uint64, record *files.Record)) error {
 	if err := p.out.Flush(); err != nil {
 		return err
 	}
@@ -56,9 +55,8 @@ func (p *places) each(visit func(*files.Record)) error {
 		} else if err != nil {
 			return err
 		}
-		record.File = p.names[binary.LittleEndian.Uint32(entry[idSize:])]
-		record.Line = int64(binary.LittleEndian.Uint64(entry[idSize+4:]))
-		record.ID = files.ID(entry[:idSize])
-		visit(&record)
+		record.File = p.names[binary.LittleEndian.Uint32(entry[8:])]
+		record.Line = int64(binary.LittleEndian.Uint64(entry[12:]))
+		visit(binary.LittleEndian.Uint64(entry[:]), &record)
 	}
 }

@@ -5,48 +5,65 @@ import (
 	"io"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 
 	"nestd/ingest"
+	"nestd/internal/plan"
+	"nestd/proto"
 	"nestd/proto/spec"
-	"nestd/window"
 )
 
-// totals are a pipeline's, with the records that never became messages.
-func (s *session) totals(pipeline int) window.Totals {
-	totals := s.daemon.Status().Pipelines[pipeline].Totals
-	if pipeline == 0 {
-		totals.Received += s.unreadable
-		totals.Dead += s.unreadable
-	}
-	return totals
+// coverages holds a proto.Coverage for each pipeline. Its zero value is ready.
+type coverages struct {
+	mu     sync.Mutex
+	byName map[string]*proto.Coverage
 }
 
-func (s *session) report() error {
+func (c *coverages) of(pipeline string) *proto.Coverage {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byName == nil {
+		c.byName = map[string]*proto.Coverage{}
+	}
+	if c.byName[pipeline] == nil {
+		c.byName[pipeline] = proto.NewCoverage()
+	}
+	return c.byName[pipeline]
+}
+
+// reporter prints what became of the events.
+type reporter struct {
+	output   *output
+	places   *places
+	coverage *coverages
+}
+
+func (r reporter) print(to io.Writer, pipelines []ingest.Status) error {
 	var out strings.Builder
-	for i, status := range s.daemon.Status().Pipelines {
-		status.Totals = s.totals(i)
-		if err := s.reportPipeline(&out, status); err != nil {
+	for _, status := range pipelines {
+		if err := r.printPipeline(&out, status); err != nil {
 			return err
 		}
 	}
-	_, err := io.WriteString(s.Report, out.String())
+	_, err := io.WriteString(to, out.String())
 	return err
 }
 
-func (s *session) reportPipeline(out *strings.Builder, status ingest.Status) error {
+func (r reporter) printPipeline(out *strings.Builder, status ingest.Status) error {
 	const reasonsShown = 5
 	table := status.Config.Table.Name
 	if status.Received == 0 {
 		fmt.Fprintf(out, "No events came for %s.\n", table)
 		return nil
 	}
-	found := s.output.findings.of(table)
+	found := r.output.findings.of(table)
 	if status.Rows > 0 {
 		fmt.Fprintf(out, "One row of %s:\n\n", table)
 		if err := found.example.print(out); err != nil {
@@ -57,25 +74,32 @@ func (s *session) reportPipeline(out *strings.Builder, status ingest.Status) err
 	fmt.Fprintf(out, "%s read = %s written + %s duplicates + %s skipped + %s dead\n", humanize.Comma(status.Received),
 		humanize.Comma(status.Written), humanize.Comma(status.Duplicates), humanize.Comma(status.Skipped), humanize.Comma(status.Dead))
 	printUnmapped(out, status.Unmapped)
+	layout, err := proto.NewLayout(status.Config, proto.Numbering{})
+	if err != nil {
+		return err
+	}
+	for _, remark := range plan.Remarks(layout, r.coverage.of(status.Config.Name)) {
+		fmt.Fprintln(out, printable(remark))
+	}
 
-	reasons, err := found.topReasons(reasonsShown, s.places)
+	reasons, err := found.topReasons(reasonsShown, r.places)
 	if err != nil {
 		return err
 	}
 	if len(reasons) > 0 {
-		fmt.Fprintf(out, "\nDead letters are in %s. The commonest reasons:\n", filepath.Join(s.Out, table+spec.DeadSuffix))
+		fmt.Fprintf(out, "\nDead letters are in %s. The commonest reasons:\n", filepath.Join(r.output.dir, table+spec.DeadSuffix))
 	}
-	for _, r := range reasons {
-		fmt.Fprintf(out, "  %s × %s\n", humanize.Comma(r.count), printable(r.text))
-		if r.first != "" {
-			fmt.Fprintf(out, "      first at %s\n", printable(r.first))
+	for _, why := range reasons {
+		fmt.Fprintf(out, "  %s × %s\n", humanize.Comma(why.count), printable(why.text))
+		if why.first != "" {
+			fmt.Fprintf(out, "      first at %s\n", printable(why.first))
 		}
 	}
-	if n := s.output.replaced[table]; n > 0 {
+	if n := r.output.replaced[table]; n > 0 {
 		fmt.Fprintf(out, "\nThis replaces the earlier run's output for %s.\n", table)
 	}
 	if status.Rows > 0 {
-		fmt.Fprintf(out, "\nThe rows are in %s. Try:\n  %s\n", filepath.Join(s.Out, table), duckDB(s.Out, status.Config))
+		fmt.Fprintf(out, "\nThe rows are in %s. Try:\n  %s\n", filepath.Join(r.output.dir, table), duckDB(r.output.dir, status.Config))
 	}
 	return nil
 }
@@ -105,13 +129,22 @@ func printUnmapped(out io.Writer, unmapped map[string]int64) {
 
 // duckDB is a command that counts a table's rows and elements by day.
 func duckDB(dir string, p *spec.Pipeline) string {
-	// A name after its table's needs no quotes, even if it is a keyword; the config allows only letters, digits and _.
 	path := strings.NewReplacer("'", "''", "[", "[[]", "*", "[*]", "?", "[?]").Replace(filepath.Join(dir, p.Table.Name))
-	columns := "t." + p.Day + ", count(*) AS nested_rows"
+	columns := "t." + sqlName(p.Day) + ", count(*) AS nested_rows"
 	if len(p.Arrays) > 0 {
-		columns += fmt.Sprintf(", sum(len(t.%[1]s)) AS %[1]s", p.Arrays[0].Name)
+		columns += fmt.Sprintf(", sum(len(t.%[1]s)) AS %[1]s", sqlName(p.Arrays[0].Name))
 	}
 	return "duckdb -c " + shellWord(fmt.Sprintf("SELECT %s FROM read_parquet('%s/*/*.parquet', union_by_name = true) t GROUP BY 1 ORDER BY 1", columns, path))
+}
+
+var bareName = regexp.MustCompile(`^[A-Za-z]\w*$`)
+
+// sqlName quotes a column's name where it has to. After a table's name or AS, a keyword needs no quotes.
+func sqlName(name string) string {
+	if bareName.MatchString(name) {
+		return name
+	}
+	return `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
 }
 
 // shellWord quotes text for a POSIX shell.
@@ -122,7 +155,7 @@ func shellWord(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-// printable keeps a user's text from steering the terminal.
+// printable quotes text that has control characters, which a terminal would obey.
 func printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) }) {
 		return strconv.QuoteToGraphic(text)

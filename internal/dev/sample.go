@@ -22,6 +22,9 @@ type sample struct {
 	now        time.Time
 }
 
+// freshID stands in a sample for digits that differ each time that its curl line runs. As text it suits the types that ids have.
+const freshID = "000000000017"
+
 // node is a JSON value: a literal, or else an object.
 type node struct {
 	literal string
@@ -31,55 +34,47 @@ type node struct {
 func newSample(layout *proto.Layout, now time.Time) *sample {
 	p := layout.Pipeline
 	s := &sample{attributes: map[string]string{}, now: now.In(layout.Zone)}
-	s.fill(nil, []*spec.Field{&p.Time}, always)
-	if len(p.Arrays) > 0 {
-		for _, c := range p.Arrays[0].When {
-			if c.Values[0] != spec.AnyValue {
-				s.set(nil, c.Path, quote(c.Values[0]))
+	s.set(p.Time.From[0], s.literal(&p.Time))
+	if p.TimeOfDay != nil {
+		s.set(p.TimeOfDay.From[0], s.literal(p.TimeOfDay))
+	}
+	wanted := slices.Clone(p.Key)
+	if len(p.Arrays) == 0 {
+		wanted = append(wanted, p.Latest...)
+	}
+	var present []spec.Path // must have a value, of any kind
+	for arrays := p.Arrays; len(arrays) > 0; arrays = arrays[0].Arrays {
+		wanted = append(wanted, arrays[0].Key...)
+		for _, c := range arrays[0].When {
+			if c.TestsPath() && c.Values[0] != spec.AnyValue {
+				s.set(c.Path, quote(c.Values[0]))
+			} else if c.TestsPath() {
+				present = append(present, c.Path)
 			}
 		}
 	}
-	s.fill(nil, p.Key, always)
-	s.fill(nil, p.Latest, func(f *spec.Field) bool { return f.Required || len(p.Arrays) == 0 })
-	needed := slices.Clone(p.ID)
-	if len(p.Arrays) > 0 {
-		for _, c := range p.Arrays[0].When {
-			needed = append(needed, c.Path)
+	for _, r := range p.Readers() {
+		isID := slices.ContainsFunc(p.ID, r.From[0].Equal)
+		switch {
+		case r.List != nil || r.Repeated:
+		case isID && (r.Type == value.String || r.Type == value.Bytes || r.Type.Summable()):
+			s.set(r.From[0], quote(freshID))
+		case isID || r.Required || slices.Contains(wanted, r.Column) || slices.ContainsFunc(present, r.From[0].Equal):
+			s.set(r.From[0], s.literal(&r.Field))
 		}
 	}
-	for _, a := range p.Arrays {
-		s.fill(nil, a.Fields, func(f *spec.Field) bool {
-			return f.Required || slices.ContainsFunc(needed, func(path spec.Path) bool { return path.String() == f.From[0].String() })
-		})
-	}
-	for _, path := range needed {
-		s.set(nil, path, `"1"`)
+	for _, path := range slices.Concat(p.ID, present) {
+		s.set(path, quote(freshID))
 	}
 	return s
 }
 
-func always(*spec.Field) bool { return true }
-
-func (s *sample) fill(under []string, fields []*spec.Field, wanted func(*spec.Field) bool) {
-	for _, f := range fields {
-		switch {
-		case f.Repeated:
-		case len(f.Fields) > 0 && len(f.From) > 0:
-			s.fill(slices.Concat(under, f.From[0].Keys), f.Fields, wanted)
-		case len(f.Fields) > 0:
-			s.fill(under, f.Fields, wanted)
-		case wanted(f):
-			s.set(under, f.From[0], s.literal(f))
-		}
-	}
-}
-
 // set leaves alone a path that has a value.
-func (s *sample) set(under []string, path spec.Path, literal string) {
+func (s *sample) set(path spec.Path, literal string) {
 	switch path.Meta {
 	case "":
 		n := &s.event
-		for _, key := range slices.Concat(under, path.Keys) {
+		for _, key := range path.Keys {
 			if n.members == nil {
 				n.members = map[string]*node{}
 			}
@@ -144,5 +139,14 @@ func (s *sample) curl(url string) string {
 		rest = `","attributes":` + string(attributes) + `}]}`
 	}
 	return "curl " + shellWord(url) + ` -H 'Content-Type: application/json' -d '{"messages":[{"data":"'"$(printf %s ` +
-		shellWord(s.event.String()) + ` | base64 | tr -d '\n')"` + shellWord(rest)
+		withFreshID(s.event.String()) + ` | base64 | tr -d '\n')"` + withFreshID(rest)
+}
+
+// withFreshID quotes text for a POSIX shell, with a command that draws random digits in place of freshID.
+func withFreshID(text string) string {
+	parts := strings.Split(text, freshID)
+	for i := range parts {
+		parts[i] = shellWord(parts[i])
+	}
+	return strings.Join(parts, `"$(printf %012u $(od -An -N4 -tu4 /dev/urandom))"`)
 }

@@ -60,7 +60,7 @@ func (o Server) Serve(ctx context.Context) (err error) {
 	page.Watch(s.daemon.Status)
 	serving, stop := s.watching(ctx)
 	defer stop()
-	if err := s.feed(serving); err != nil {
+	if _, err := s.publish(serving); err != nil {
 		return err
 	}
 	if err := s.invite(page.URL()); err != nil {

@@ -2,10 +2,8 @@
 package feed
 
 import (
-	"encoding/hex"
 	"errors"
 	"iter"
-	"strconv"
 	"time"
 
 	"nestd/internal/files"
@@ -22,16 +20,17 @@ type Mapper struct {
 	days    proto.Days
 }
 
-// NewMapper takes the events of days. Their @publish_time is now.
+// NewMapper takes the events of days. Their @publish_time is now, unless the file has saved one.
 func NewMapper(layout *proto.Layout, now time.Time, days proto.Days) *Mapper {
-	return &Mapper{Mapper: layout.NewMapper(), message: proto.Message{PublishTime: now, Attributes: map[string]string{}}, now: now, days: days}
+	return &Mapper{Mapper: layout.NewMapper(), now: now, days: days}
 }
 
 // Events yields what becomes of each event of a record: a batch with one event, with its dead letter, or that counts it as
 // skipped. The batch is valid until the next one. Dead letters have the attributes nestd_file and nestd_line.
 func (m *Mapper) Events(record *files.Record) iter.Seq[*proto.Batch] {
 	return func(yield func(*proto.Batch) bool) {
-		m.open(record)
+		m.batch.Reset(m.now, m.days)
+		record.Fill(&m.message, m.now)
 		if record.Err != nil {
 			m.batch.Reject(&m.message, proto.BadJSON, errors.Unwrap(record.Err).Error())
 			yield(&m.batch)
@@ -42,10 +41,4 @@ func (m *Mapper) Events(record *files.Record) iter.Seq[*proto.Batch] {
 			m.batch.Reset(m.now, m.days)
 		}
 	}
-}
-
-func (m *Mapper) open(record *files.Record) {
-	m.batch.Reset(m.now, m.days)
-	m.message.Data, m.message.ID = record.Data, hex.AppendEncode(m.message.ID[:0], record.ID[:])
-	m.message.Attributes["nestd_file"], m.message.Attributes["nestd_line"] = record.File, strconv.FormatInt(record.Line, 10)
 }

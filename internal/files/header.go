@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"errors"
+	"math"
 	"regexp"
 	"slices"
 )
@@ -23,8 +24,10 @@ var (
 // headRow is a row of a table's first part.
 type headRow struct {
 	cells      [][]byte
+	quoted     []int // of the cells
 	start, end int
 	afterGap   bool // it follows an empty row
+	loose      bool // as splitter.looseQuotes
 }
 
 // splitHead gives up to limit rows that are whole and not empty.
@@ -38,7 +41,7 @@ func splitHead(head []byte, final bool, s splitter, limit int) []headRow {
 		}
 		empty := filled(s.cells) == 0
 		if err == nil && !empty {
-			rows = append(rows, headRow{slices.Clone(s.cells), at, at + n, gap})
+			rows = append(rows, headRow{slices.Clone(s.cells), slices.Clone(s.quotedCells), at, at + n, gap, s.looseQuotes})
 		}
 		gap = empty
 		at += n
@@ -63,6 +66,8 @@ func findHeader(head []byte, final bool, separators []byte) (separator byte, hea
 		fitting := 0
 		for _, row := range rows[i+1:] {
 			if len(row.cells) == len(rows[i].cells) || usedWidth(row.cells) == usedWidth(rows[i].cells) {
+				fitting += 2
+			} else if len(row.cells) > 1 {
 				fitting++
 			}
 		}
@@ -88,7 +93,8 @@ func usualWidth(rows []headRow) int {
 	for _, row := range rows {
 		n := len(row.cells)
 		used = max(used, usedWidth(row.cells))
-		if counts[n]++; n > 1 && (width == 0 || counts[n] >= counts[width]) {
+		counts[n]++
+		if n > 1 && (width == 0 || counts[n] >= counts[width]) {
 			width = n
 		}
 	}
@@ -148,6 +154,57 @@ func startsWithUnits(rows []headRow) bool {
 		}
 	}
 	return false
+}
+
+// usesEscapes reports whether more of the rows are quoted properly if a backslash escapes a quote.
+func usesEscapes(rows []byte, final bool, s splitter) bool {
+	if !bytes.Contains(rows, []byte(`\"`)) {
+		return false
+	}
+	proper := func(escapes bool) (length int) {
+		s.escapes = escapes
+		for _, row := range splitHead(rows, final, s, math.MaxInt) {
+			if !row.loose {
+				length += row.end - row.start
+			}
+		}
+		return length
+	}
+	return proper(true) > proper(false)
+}
+
+// hasRowNames reports whether each row starts with a quoted name that the header has no column for, as R writes them.
+func hasRowNames(rows []headRow, width int) bool {
+	names := map[string]bool{}
+	for _, row := range rows {
+		if len(row.cells) != width+1 || !slices.Contains(row.quoted, 0) {
+			return false
+		}
+		names[string(row.cells[0])] = true
+	}
+	return len(names) == len(rows) && slices.ContainsFunc(rows, func(row headRow) bool { return len(row.cells[width]) > 0 })
+}
+
+// quotedColumns gives the columns whose cells are all in quotes, if the rows have bare numbers elsewhere.
+// Whoever wrote such a table quotes its text.
+func quotedColumns(rows []headRow, width int) (columns []int) {
+	quoted, bare, bareNumbers := make([]bool, width), make([]bool, width), false
+	for _, row := range rows {
+		inQuotes := row.quoted
+		for i, cell := range row.cells[:min(len(row.cells), width)] {
+			if len(inQuotes) > 0 && inQuotes[0] == i {
+				quoted[i], inQuotes = quoted[i] || len(cell) > 0, inQuotes[1:]
+			} else if len(cell) > 0 && string(cell) != "NA" {
+				bare[i], bareNumbers = true, bareNumbers || numberOrDate.Match(cell)
+			}
+		}
+	}
+	for i := range width {
+		if bareNumbers && quoted[i] && !bare[i] {
+			columns = append(columns, i)
+		}
+	}
+	return columns
 }
 
 // holdsValues reports whether a cell is a number or date of at least this length.

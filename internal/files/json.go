@@ -2,12 +2,16 @@ package files
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
 )
 
-const fence = "```" // around text copied from Markdown
+const (
+	fence     = "```" // around text copied from Markdown
+	jsonSpace = " \t\r\n"
+)
 
 var (
 	errNotObject  = errors.New("not a JSON object: each event must be written as {…}")
@@ -31,16 +35,28 @@ func firstBytes(text *window, n int) []byte {
 }
 
 // objects cuts JSON Lines, arrays and objects that follow each other into records, without parsing them.
+// A library's decoder cannot go on after a broken record. On JSON Lines, jx also takes 7 times as long,
+// and encoding/json 40 times (BenchmarkLibraries).
 type objects struct {
-	text    *window
-	inArray bool
-	started bool // a record has been read
-	byLine  bool // the last record had a line to itself
-	midLine bool // the current line has had more than blanks
-	indent  int  // of the current line
+	text        *window
+	holdsEvents func(path []string) bool
+	parts       *envelopeParts // of the large envelope being read, or nil
+
+	inArray   bool
+	started   bool  // a record has been read
+	byLine    bool  // the last record had a line to itself
+	midLine   bool  // the current line has had more than blanks
+	indent    int   // of the current line
+	parseFrom int64 // the lines before this one have been found to be broken
 }
 
 func (o *objects) next(record *Record) error {
+	if o.parts != nil {
+		if err := o.parts.next(record); !errors.Is(err, io.EOF) {
+			return err
+		}
+		o.close()
+	}
 	if err := o.skipBetween(); err != nil {
 		return err
 	}
@@ -54,20 +70,20 @@ func (o *objects) next(record *Record) error {
 			return nil
 		}
 	}
-	n, closed := o.measure(text.unread)
-	for n < 0 && len(text.unread) <= MaxRecord && text.more() {
-		n, closed = o.measure(text.unread)
-	}
-	if n < 0 {
-		if err := text.failure(); err != nil {
-			return err
+	n, closed := o.find(largeEnvelope)
+	if n > largeEnvelope {
+		if path, start := largeList(text.unread[:largeEnvelope]); path != nil && o.holdsEvents(path) {
+			return o.split(record, start)
 		}
-		n = len(text.unread)
+		n, closed = o.find(maxText)
 	}
-	if n > MaxRecord {
+	if n > maxText {
 		return errTooLarge
 	}
-	record.Data = text.take(max(1, len(bytes.TrimRight(text.unread[:n], " \t\r\n"))))
+	if err := text.failure(); err != nil && !closed && n == len(text.unread) {
+		return err
+	}
+	record.Data = text.take(max(1, len(bytes.TrimRight(text.unread[:n], jsonSpace))))
 	o.byLine = startsLine && record.Line == text.line && !o.inArray
 	if record.Data[0] != '{' {
 		record.Err = errNotObject
@@ -77,11 +93,57 @@ func (o *objects) next(record *Record) error {
 	return nil
 }
 
+// find gives the length of the next record and whether its brackets closed. It stops reading once that is over limit.
+func (o *objects) find(limit int) (n int, closed bool) {
+	text := o.text
+	n, closed = o.measure(text.unread)
+	for n < 0 && len(text.unread) <= limit && text.more() {
+		n, closed = o.measure(text.unread)
+	}
+	if n < 0 {
+		return len(text.unread), false
+	}
+	if closed || text.unread[0] != '{' || text.line < o.parseFrom {
+		return n, closed
+	}
+	// The layout says that the object is broken. It may be valid and not indented, which only a parser can tell.
+	in := &lookahead{text: text}
+	decoder := json.NewDecoder(in)
+	err := decoder.Decode(new(json.RawMessage))
+	switch syntax, invalid := errors.AsType[*json.SyntaxError](err); {
+	case err == nil:
+		return int(decoder.InputOffset()), true
+	case errors.Is(err, errTooLarge):
+		return int(in.read), false
+	case invalid:
+		o.parseFrom = text.line + lineEnds(text.unread[:min(syntax.Offset, in.read)])
+	default:
+		o.parseFrom = text.line + lineEnds(text.unread)
+	}
+	return n, false
+}
+
+// split starts on a large envelope, whose list of events opens at start, and gives its first part.
+func (o *objects) split(record *Record, start int) (err error) {
+	o.byLine = false
+	if o.parts, err = splitEnvelope(o.text, start); err != nil {
+		return err
+	}
+	return o.next(record)
+}
+
+func (o *objects) close() {
+	if o.parts != nil {
+		o.parts.close()
+	}
+	o.parts = nil
+}
+
 // wholeLine gives text's first line if its braces alone show it to be one object.
 // It spares JSON Lines a look at every byte.
 func wholeLine(text []byte) []byte {
 	end := bytes.IndexByte(text, '\n')
-	if end < 0 || end > MaxRecord || text[0] != '{' {
+	if end < 0 || end > largeEnvelope || text[0] != '{' {
 		return nil
 	}
 	line := bytes.TrimSuffix(text[:end], []byte("\r"))
@@ -162,7 +224,6 @@ var structural = [256]bool{'"': true, '\\': true, '\n': true, '\r': true, '{': t
 // brackets closed. A broken object ends before the first line that is not laid out as a part of it.
 func (o *objects) measure(text []byte) (n int, closed bool) {
 	depth, quoted := 0, false
-	unindented := false // the layout says nothing about where this object ends
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		if !structural[c] {
@@ -178,11 +239,9 @@ func (o *objects) measure(text []byte) (n int, closed bool) {
 				return -1, false
 			}
 			next := len(text) - len(rest)
-			if indent := next - 1 - bytes.LastIndexAny(text[:next], "\r\n"); indent <= o.indent && !unindented {
-				unindented = !o.byLine && !quoted && (rest[0] == '"' || text[i-1] == '[')
-				if !unindented && !bytes.ContainsAny(rest[:1], "}],") {
-					return i, false
-				}
+			indent := next - 1 - bytes.LastIndexAny(text[:next], "\r\n")
+			if indent <= o.indent && !bytes.ContainsAny(rest[:1], "}],") {
+				return i, false
 			}
 			i, quoted = next-1, false
 		case c == '"':
@@ -198,7 +257,8 @@ func (o *objects) measure(text []byte) (n int, closed bool) {
 				return i, false
 			}
 		case c == '}' || c == ']':
-			if depth--; depth == 0 && text[0] == '{' {
+			depth--
+			if depth == 0 && text[0] == '{' {
 				return i + 1, true
 			}
 		}

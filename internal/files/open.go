@@ -2,16 +2,17 @@ package files
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -90,65 +91,92 @@ func open(path string, stdin io.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(stdin), nil
 }
 
+const parquetMagic = "PAR1\x15"
+
 // foreign lists files that people have at hand, by their first bytes, and how to get at the events.
 var foreign = []struct{ magic, advice string }{
 	{"PK\x03\x04", "an .xlsx workbook or a zip archive: save the sheet as CSV UTF-8, or unzip it"},
 	{"\xd0\xcf\x11\xe0", "an .xls workbook: save the sheet as CSV UTF-8"},
-	{"PAR1\x15", "a Parquet file: export it as JSON Lines or CSV"},
-	{"Obj\x01", "an Avro file: export it as JSON Lines or CSV"},
-	{"\x28\xb5\x2f\xfd", "compressed with zstd: pipe it in with `zstd -dc FILE | nestd … -`"},
 	{"BZh9", "compressed with bzip2: pipe it in with `bzip2 -dc FILE | nestd … -`"},
 	{"\xfd7zXZ", "compressed with xz: pipe it in with `xz -dc FILE | nestd … -`"},
-	{"<?xml", "XML: export it as JSON Lines or CSV"},
+	{"%PDF-", "a PDF document: export the events as JSON Lines or CSV"},
+	{"SQLite format 3\x00", "an SQLite database: export the table as JSON Lines or CSV"},
+	{"version https://git-lfs", "a Git LFS pointer, not the file itself: fetch that with `git lfs pull`"},
 }
 
-// decode unpacks gzip and follows a byte order mark.
-func decode(file io.Reader) (io.Reader, error) {
+// unpack removes gzip or zstd, and refuses content that holds no events. It also gives the content's first bytes.
+func unpack(file io.Reader) (content io.Reader, start string, err error) {
 	in := bufio.NewReaderSize(file, 64<<10)
-	start, err := peek(in)
+	if start, err = peek(in); err != nil {
+		return nil, "", err
+	}
+	var packed unpacker
+	switch {
+	case strings.HasPrefix(start, "\x1f\x8b"):
+		packed.name = "gzip data"
+		packed.in, err = gzip.NewReader(in)
+	case strings.HasPrefix(start, "\x28\xb5\x2f\xfd"):
+		packed.name = "zstd data"
+		packed.in, err = zstd.NewReader(in, zstd.WithDecoderConcurrency(1)) // so that it has no goroutine to stop
+	}
 	if err != nil {
-		return nil, err
+		return nil, "", damaged(packed.name, err)
 	}
-	if bytes.HasPrefix(start, []byte("\x1f\x8b")) {
-		unpacked, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, damagedGzip(err)
-		}
-		in = bufio.NewReader(gzipReader{unpacked})
+	if packed.in != nil {
+		in = bufio.NewReader(packed)
 		if start, err = peek(in); err != nil {
-			return nil, err
+			return nil, "", err
 		}
 	}
+	return in, start, refuseForeign(start)
+}
+
+func refuseForeign(start string) error {
 	for _, kind := range foreign {
-		if bytes.HasPrefix(start, []byte(kind.magic)) {
-			return nil, errors.New("this is " + kind.advice)
+		if strings.HasPrefix(start, kind.magic) {
+			return errors.New("this is " + kind.advice)
 		}
 	}
-	if bytes.HasPrefix(start, []byte("\xff\xfe")) || bytes.HasPrefix(start, []byte("\xfe\xff")) {
-		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(in), nil
+	switch kind := http.DetectContentType([]byte(strings.TrimPrefix(start, bom))); {
+	case strings.HasPrefix(kind, "text/html"):
+		return errors.New("this is a web page (HTML), which a download gives after a sign-in or an error: get the data file itself")
+	case strings.HasPrefix(kind, "text/xml"):
+		return errors.New("this is XML: export it as JSON Lines or CSV")
 	}
-	return in, nil
+	return nil
 }
 
-func peek(in *bufio.Reader) ([]byte, error) {
-	start, err := in.Peek(5)
-	if errors.Is(err, io.EOF) {
-		err = nil
+// asUTF8 converts content that starts with a UTF-16 byte order mark.
+func asUTF8(content io.Reader, start string) io.Reader {
+	if strings.HasPrefix(start, "\xff\xfe") || strings.HasPrefix(start, "\xfe\xff") {
+		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(content)
 	}
-	return start, err
+	return content
 }
 
-// gzipReader words the errors of a gzip stream.
-type gzipReader struct{ in *gzip.Reader }
+// peek gives the first bytes: those that have arrived, and enough for a magic number.
+func peek(in *bufio.Reader) (string, error) {
+	if _, err := in.Peek(len(parquetMagic)); err != nil && !errors.Is(err, io.EOF) {
+		return "", err
+	}
+	start, err := in.Peek(min(in.Buffered(), 512))
+	return string(start), err
+}
 
-func (g gzipReader) Read(p []byte) (int, error) {
-	n, err := g.in.Read(p)
+// unpacker reads compressed data, and explains its errors.
+type unpacker struct {
+	name string
+	in   io.Reader
+}
+
+func (u unpacker) Read(p []byte) (int, error) {
+	n, err := u.in.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = damagedGzip(err)
+		err = damaged(u.name, err)
 	}
 	return n, err
 }
 
-func damagedGzip(err error) error {
-	return fmt.Errorf("the gzip data is cut short or damaged (%v): copy or export the file again", err) //nolint:errorlint // must not pass for io.EOF
+func damaged(what string, err error) error {
+	return fmt.Errorf("the %s is cut short or damaged (%v): copy or export the file again", what, err) //nolint:errorlint // must not pass for io.EOF
 }

@@ -1,4 +1,4 @@
-// Package files reads events from JSON and CSV files, as a stream of JSON objects in bounded memory.
+// Package files reads events from JSON, CSV, Parquet and Avro files, as a stream of records in bounded memory.
 package files
 
 import (
@@ -6,23 +6,33 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/zeebo/xxh3"
+
+	"nestd/proto/spec"
 )
 
 // MaxRecord is the size of the largest record, which is that of the largest Pub/Sub message.
 const MaxRecord = 10 << 20
 
-// Record is one event of a file.
+// Record is a part of a file that stands for one message: an object, a row, or a message that the file has saved.
 type Record struct {
-	// Data is a JSON object, or the raw text if Err is set. Only its outline has been checked:
+	// Data is a JSON object, a saved message's data, or the raw text if Err is set. Only its outline has been checked:
 	// whoever decodes it finds the other faults.
 	Data    []byte
 	File    string // for messages
-	Line    int64  // where the record starts, from 1
+	Line    int64  // where the record starts, from 1; in Parquet and Avro, the row's number
 	Ordinal int64  // among the file's records, broken ones included, from 0
 	ID      ID
-	Err     error // why the record is broken; names file and line
+	Err     error  // why the record is broken; names file and line
+	Saved   *Saved // nil unless the file is one of Pub/Sub messages
+
+	// Types are the fields that the file declares: all that its schema has, or as STRING the columns that a table
+	// quotes while it leaves others bare.
+	Types     []*spec.Field
+	Separator byte // of a table's cells; 0 in other files
 }
 
 // Where gives the record's place as FILE:LINE.
@@ -44,9 +54,17 @@ func (id ID) then(data []byte) ID {
 
 // Options are a Reader's surroundings.
 type Options struct {
-	Stdin   io.Reader // read for the name "-"
-	Stderr  io.Writer // takes notes on how files were understood and, if a terminal, a progress bar; may be nil
-	Decimal Mark      // the --decimal flag
+	Stdin  io.Reader // read for the name "-"
+	Stderr io.Writer // takes notes on how files were understood and, if a terminal, a progress bar; may be nil
+	// Pipeline is the one that will take the events. It is nil while there is no config.
+	Pipeline     *spec.Pipeline
+	ParquetTimes Clock
+}
+
+// Source gives records as a Reader does.
+type Source interface {
+	Next() (*Record, error)
+	Close()
 }
 
 // Reader reads files one after another.
@@ -56,13 +74,14 @@ type Reader struct {
 	progress *Progress
 	file     io.Closer
 	text     window
-	format   format
+	format   fileFormat
 	record   Record
 }
 
-// A format cuts a file's text into records. It sets Data, Line and Err, and gives io.EOF at the end.
-type format interface {
+// A fileFormat cuts a file's text into records. It sets Data, Line and Err, and gives io.EOF at the end.
+type fileFormat interface {
 	next(*Record) error
+	close()
 }
 
 // Open expands globs, and makes sure that each file is there before any is read.
@@ -87,11 +106,13 @@ func (r *Reader) Next() (*Record, error) {
 				r.progress.Clear()
 				return nil, io.EOF
 			}
-			if err := r.openNext(); err != nil {
+			path := r.pending[0]
+			r.pending = r.pending[1:]
+			if err := r.openFile(path); err != nil {
 				return nil, r.fail(err)
 			}
 		}
-		record.Err = nil
+		record.Err, record.Saved = nil, nil
 		err := r.format.next(record)
 		if errors.Is(err, io.EOF) {
 			r.closeFile()
@@ -102,6 +123,9 @@ func (r *Reader) Next() (*Record, error) {
 		}
 		record.Ordinal++
 		record.ID = record.ID.then(record.Data)
+		if record.Saved != nil {
+			record.ID = record.ID.then(record.Saved.ID)
+		}
 		if record.Err != nil {
 			record.Err = fmt.Errorf("%s: %w", record.Where(), record.Err)
 		}
@@ -116,9 +140,7 @@ func (r *Reader) Close() {
 	r.progress.Clear()
 }
 
-func (r *Reader) openNext() error {
-	path := r.pending[0]
-	r.pending = r.pending[1:]
+func (r *Reader) openFile(path string) error {
 	r.record = Record{File: displayName(path), Ordinal: -1}
 	r.text.reset(nil)
 	file, err := open(path, r.options.Stdin)
@@ -126,20 +148,37 @@ func (r *Reader) openNext() error {
 		return err
 	}
 	r.file = file
-	text, err := decode(r.progress.Watch(file))
+	content, start, err := unpack(r.progress.Watch(file))
 	if err != nil {
 		return err
 	}
-	r.text.reset(text)
-	if isJSON(&r.text) {
-		r.format = &objects{text: &r.text}
+	if strings.HasPrefix(start, parquetMagic) {
+		r.format = &parquetFile{file: file, content: content, options: &r.options}
 		return nil
 	}
-	r.format, err = newTable(&r.text, r.options.Decimal, r.note)
+	if strings.HasPrefix(start, avroMagic) {
+		r.format, err = newAvroFile(content)
+		return err
+	}
+	r.text.reset(asUTF8(content, start))
+	if isJSON(&r.text) {
+		r.format = &jsonFile{objects: &objects{text: &r.text, holdsEvents: r.holdsEvents}}
+		return nil
+	}
+	r.format, err = newTable(&r.text, r.note)
 	return err
 }
 
+// holdsEvents reports whether a large list at this path is one of events. Without a config, any is.
+func (r *Reader) holdsEvents(path []string) bool {
+	p := r.options.Pipeline
+	return p == nil || slices.EqualFunc(p.Events, path, strings.EqualFold)
+}
+
 func (r *Reader) closeFile() {
+	if r.format != nil {
+		r.format.close()
+	}
 	if r.file != nil {
 		r.file.Close()
 	}
@@ -154,5 +193,5 @@ func (r *Reader) note(text string) {
 func (r *Reader) fail(err error) error {
 	r.closeFile()
 	r.progress.Clear()
-	return fmt.Errorf("%s:%d: %w", r.record.File, r.text.line, err)
+	return fmt.Errorf("%s:%d: %w", r.record.File, max(r.text.line, r.record.Line), err)
 }

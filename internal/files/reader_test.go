@@ -16,6 +16,7 @@ import (
 	"testing/iotest"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -36,6 +37,9 @@ func readAll(patterns []string, options Options) ([]Record, error) {
 		}
 		kept := *record
 		kept.Data = bytes.Clone(record.Data)
+		if record.Saved != nil {
+			kept.Saved = new(*record.Saved)
+		}
 		records = append(records, kept)
 	}
 }
@@ -73,6 +77,8 @@ var layouts = []struct{ name, text, want string }{
 	{"arrays", "[{}]\n[]\n[{},\n{}]", `1:{} 3:{} 4:{}`},
 	{"indented", "[\n {\n  \"a\": [\n   {}\n  ]\n },\n {}\n]", "2:{\n  \"a\": [\n   {}\n  ]\n } 7:{}"},
 	{"unindented", "{\n\"a\": [\n{},\n{}\n]\n}\n{}", "1:{\n\"a\": [\n{},\n{}\n]\n} 7:{}"},
+	{"one record on several lines", "{}\n{\"a\":{\n\"b\":[\n{}\n]}}\n{}\n", "1:{} 2:{\"a\":{\n\"b\":[\n{}\n]}} 6:{}"},
+	{"zstd", string(zstd.EncodeTo(nil, []byte("{}\n"))), `1:{}`},
 	{"cut lines", "{\"a\":\n{\"a\":\"x\n{\"a\":[\n[INFO] up\n{}\n{\"a\":{}\n{\"a", `1!{"a": 2!{"a":"x 3!{"a":[ 4![INFO] up 5:{} 6!{"a":{} 7!{"a`},
 	{"cut start", "a\":1}\n{\"a\":2}\n", `1!a":1} 2:{"a":2}`},
 	{"fenced JSON", "```json\n// note\n{}\n```\n", `3:{}`},
@@ -82,14 +88,19 @@ var layouts = []struct{ name, text, want string }{
 	{"one column", "a\nx y\n", `2:{"a":"x y"}`},
 	{"quotes", "a,b\n\"x,\"\"y\"\"\nz\",\n\"Big\" mug,5\" nail \n", `2:{"a":"x,\"y\"\nz","b":null} 4:{"a":"\"Big\" mug","b":"5\" nail "}`},
 	{"ragged", "a,b\n1\n1,2,3\n1,2,\n3,4\n5,6\n", `2!1 3!1,2,3 4:{"a":"1","b":"2"} 5:{"a":"3","b":"4"} 6:{"a":"5","b":"6"}`},
+	{"short rows", "a;b;c\nx;1;y\nx;2\nx;3", `2:{"a":"x","b":"1","c":"y"} 3:{"a":"x","b":"2","c":null} 4:{"a":"x","b":"3","c":null}`},
+	{"last row cut", "a,b,c\nx,1,y\nx,2", `2:{"a":"x","b":"1","c":"y"} 3!x,2`},
+	{"row names", "\"a\",\"b\"\n\"1\",\"x\",2\n\"2\",\"y\",3\n", `2:{"column_1":"1","a":"x","b":"2"} 3:{"column_1":"2","a":"y","b":"3"}`},
+	{"bare decimal commas", "id,b\n1,20,5\n2,21,5\n", `2!1,20,5 3!2,21,5`},
+	{"backslashes", `a,b` + "\n" + `"5\"","\"x\", C:\\ \n"` + "\n", `2:{"a":"5\"","b":"\"x\", C:\\ \\n"}`},
+	{"a path that ends in a backslash", `a,b` + "\n" + `"C:\","\\x"` + "\n", `2:{"a":"C:\\","b":"\\\\x"}`},
+	{"names in angle brackets", "<DATE>,<OPEN>\nx,1\n", `2:{"<DATE>":"x","<OPEN>":"1"}`},
 	{"stray quote", "a,b\n\"x,1\ny,2\n\"z\",3\n", `2!"x,1 3:{"a":"y","b":"2"} 4:{"a":"z","b":"3"}`},
 	{"not UTF-8", "a,b\nx\xe9,1\n", "2!x\xe9,1"},
 	{"units and totals", "a,b,c\n,(kg),\nx,1,y\nx,2,y\nTotal,3,\n\n", `2!,(kg), 3:{"a":"x","b":"1","c":"y"} 4:{"a":"x","b":"2","c":"y"} 5!Total,3,`},
 	{"unnamed column", ",a,b\n0,x,y\n", `2:{"column_1":"0","a":"x","b":"y"}`},
 	{"text only", "a,b,c\nx,y,z\n\nu,v,w\n", `2:{"a":"x","b":"y","c":"z"} 4:{"a":"u","b":"v","c":"w"}`},
-	{"lists stay", "a;b\n1,2;1,5\n1,2,3;1.234\n", `2:{"a":"1,2","b":"1.5"} 3:{"a":"1,2,3","b":"1234"}`},
-	{"codes stay", "a;b;c\n01,5;1.2;-1 234,5 €\n", `2:{"a":"01,5","b":"1.2","c":"-1234.5 €"}`},
-	{"pairs beside points stay", "a,b\n\"1,2\",0.5\n", `2:{"a":"1,2","b":"0.5"}`},
+	{"cells stay as written", "a;b;c\n192.168.178.100;2.100;-1 234,5 €\n", `2:{"a":"192.168.178.100","b":"2.100","c":"-1 234,5 €"}`},
 }
 
 func TestLayouts(t *testing.T) {
@@ -115,23 +126,21 @@ func TestSavedTablesEqualTheCleanOne(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(clean, ",", "\t"))
 	want, _ := read(clean)
 	for name, text := range map[string]string{
-		"BOM and CRLF":   bom + strings.ReplaceAll(clean, "\n", "\r\n"),
-		"CR":             strings.ReplaceAll(clean, "\n", "\r"),
-		"pipes":          strings.ReplaceAll(clean, ",", "|"),
-		"padded":         strings.ReplaceAll(clean, ",", ", "),
-		"trailing":       strings.ReplaceAll(clean, "\n", ",\n"),
-		"UTF-16":         utf16,
-		"gzip":           zipped(clean),
-		"title":          "Sales, by day\n\n" + clean,
-		"padded title":   "Sales,,\n,,\n" + clean,
-		"details":        "Exported,2024-03-01\nBy,Ann\n" + clean,
-		"groups":         "What,,When\n" + clean,
-		"sep line":       "sep=,\n" + clean,
-		"fence":          "```csv\n" + clean + "```\n",
-		"empty rows":     strings.ReplaceAll(clean, "\n", "\n  \n,,\n"),
-		"joined":         strings.Replace(clean, "jam", "item,price,day\njam", 1),
-		"decimal commas": "item;price;day\ntea;2,55;2024-01-31\njam;1.234,5;2024-02-01",
-		"quoted commas":  "item,price,day\ntea,\"2,55\",2024-01-31\njam,\"1234,5\",2024-02-01",
+		"BOM and CRLF": bom + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":           strings.ReplaceAll(clean, "\n", "\r"),
+		"pipes":        strings.ReplaceAll(clean, ",", "|"),
+		"padded":       strings.ReplaceAll(clean, ",", ", "),
+		"trailing":     strings.ReplaceAll(clean, "\n", ",\n"),
+		"UTF-16":       utf16,
+		"gzip":         zipped(clean),
+		"title":        "Sales, by day\n\n" + clean,
+		"padded title": "Sales,,\n,,\n" + clean,
+		"details":      "Exported,2024-03-01\nBy,Ann\n" + clean,
+		"groups":       "What,,When\n" + clean,
+		"sep line":     "sep=,\n" + clean,
+		"fence":        "```csv\n" + clean + "```\n",
+		"empty rows":   strings.ReplaceAll(clean, "\n", "\n  \n,,\n"),
+		"joined":       strings.Replace(clean, "jam", "item,price,day\njam", 1),
 	} {
 		if got, err := read(text); err != nil || len(got) != 2 || !sameIDs(got, want) {
 			t.Errorf("%s: got %s, %v", name, transcript(got), err)
@@ -139,19 +148,10 @@ func TestSavedTablesEqualTheCleanOne(t *testing.T) {
 	}
 }
 
-func TestDecimalMarkBeyondTheHead(t *testing.T) {
-	records, err := read("a;b\n" + strings.Repeat("some text;1\n", headSize/10) + "x;2,5\nx;1,234\n")
-	if got := transcript(records[len(records)-2:]); err != nil || !strings.Contains(got, `"2.5"`) || !strings.Contains(got, `"1.234"`) {
-		t.Errorf("got %s, %v", got, err)
-	}
-}
-
-func TestDecimalOption(t *testing.T) {
-	for mark, want := range map[Mark]string{Comma: `2:{"a":"1.234","b":"1234"}`, Point: `2:{"a":"1,234","b":"1.234"}`} {
-		records, err := readAll([]string{"-"}, Options{Stdin: strings.NewReader("a;b\n1,234;1.234\n"), Decimal: mark})
-		if got := transcript(records); err != nil || got != want {
-			t.Errorf("%s: got %s, %v", mark, got, err)
-		}
+func TestBackslashEscapesPastTheHeadAreNamed(t *testing.T) {
+	records, err := read("a,b\n" + strings.Repeat("some more text,1\n", headSize/16) + `"a \"big\" mug",2` + "\n")
+	if last := records[len(records)-1]; err != nil || !strings.Contains(fmt.Sprint(last.Err), "backslash escapes") {
+		t.Errorf("got %s, %v, %v", last.Data, last.Err, err)
 	}
 }
 
@@ -162,11 +162,13 @@ func TestUnreadableFiles(t *testing.T) {
 		{rows[:len(rows)-20], "gzip data is cut short"},
 		{"\x1f\x8b", "gzip data is cut short"},
 		{"PK\x03\x04...", "stdin:1: this is an .xlsx"},
-		{"PAR1\x15\x04", "Parquet"},
+		{bom + "\n<!doctype html>\n<p>Sign in", "a web page"},
+		{"<html><body>a,b\n1,2", "a web page"},
+		{"<?xml version", "XML"},
+		{"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
 		{"a\x00,\x00b\x00", "not UTF-8"},
 		{"Title\na,b,a\n1,2,3\n", `stdin:2: columns 1 and 3 are both named "a"`},
 		{"x,2024-01-31,3\ny,2024-01-31,4\n", "no header row"},
-		{"a;b\nx;1\nx;1,234\n", `stdin:3: 1,234 in column "b"`},
 		{"[{},\n{}", "stdin:2: the JSON array does not end"},
 		{"{}\n{\"a\":\"" + strings.Repeat("x", MaxRecord) + "\"}\n", "stdin:2: this record is over 10 MiB"},
 		{"a,b\n1," + strings.Repeat("x", MaxRecord) + "\n", "stdin:2: this record is over 10 MiB"},
@@ -265,7 +267,7 @@ func FuzzReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		records, err := read(text)
 		for _, record := range records {
-			if record.Err == nil && !strings.Contains(text, "{") && text[0] != 0x1f && text[0] < 0xfe && !json.Valid(record.Data) {
+			if record.Err == nil && !strings.Contains(text, "{") && !strings.Contains("\x1f(PO", text[:1]) && text[0] < 0xfe && !json.Valid(record.Data) {
 				t.Fatalf("a row became %q", record.Data)
 			}
 		}
@@ -278,41 +280,4 @@ func FuzzReader(f *testing.F) {
 			t.Fatalf("at once: %s\nbyte by byte: %s, %v", transcript(records), transcript(dripped), err)
 		}
 	})
-}
-
-func BenchmarkReader(b *testing.B) {
-	const events = 20_000
-	random := rand.New(rand.NewPCG(1, 2))
-	var lines, rows strings.Builder
-	rows.WriteString("a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q,r,s,t,u,v,w\n")
-	for range events {
-		lines.WriteString("{")
-		for i := range 22 {
-			cell := fmt.Sprintf("%d.%08d", 10+random.IntN(90), random.IntN(1e4))
-			fmt.Fprintf(&lines, `"a_rather_long_name_%04d":%s,`, i, cell)
-			rows.WriteString(cell + ",")
-		}
-		lines.WriteString(`"company":"Sun Taxi of Chicago"}` + "\n")
-		rows.WriteString("\"Sun Taxi\"\n")
-	}
-	for _, c := range []struct{ name, text string }{
-		{"lines", lines.String()},
-		{"gzip", zipped(lines.String())},
-		{"array", "[" + strings.ReplaceAll(lines.String(), "\n", ",") + "{}]"},
-		{"csv", rows.String()},
-		{"commas", strings.NewReplacer(",", ";", ".", ",").Replace(rows.String())},
-	} {
-		b.Run(c.name, func(b *testing.B) {
-			for b.Loop() {
-				reader, err := Open([]string{"-"}, Options{Stdin: strings.NewReader(c.text)})
-				for err == nil {
-					_, err = reader.Next()
-				}
-				if !errors.Is(err, io.EOF) {
-					b.Fatal(err)
-				}
-			}
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*events), "ns/record")
-		})
-	}
 }

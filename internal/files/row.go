@@ -7,18 +7,23 @@ import (
 
 var errOpenQuote = errors.New(`a quoted cell does not end: close it with ", and double each " inside it`)
 
-// splitter cuts rows into cells. Unlike encoding/csv, it keeps a row's raw bytes, takes any line end,
-// and lets a stray quote spoil one line instead of the rest of the file.
+// splitter cuts rows into cells. Users would miss what encoding/csv lacks: a broken row's own bytes for its dead letter,
+// CR as a line end, backslash escapes, and a stray quote that spoils one line instead of the rest of the file.
+// That package also takes over twice as long (BenchmarkLibraries).
 type splitter struct {
 	separator byte
 	trim      bool // the file pads its cells with spaces
-	cells     [][]byte
+	escapes   bool // inside quotes, the file writes \" and \\, as Spark and MySQL do
+
+	cells       [][]byte
+	quotedCells []int
+	looseQuotes bool // a cell of the row starts with a quote, and goes on after the closing one
 }
 
 // split reads the row at the start of text into s.cells, and gives its length with its line end.
 // It gives 0 if the row may go on past text, which it cannot if final.
 func (s *splitter) split(text []byte, final bool) (int, error) {
-	s.cells = s.cells[:0]
+	s.cells, s.quotedCells, s.looseQuotes = s.cells[:0], s.quotedCells[:0], false
 	end := lineLength(text)
 	firstEnd := end
 	for at := 0; ; at++ {
@@ -27,28 +32,32 @@ func (s *splitter) split(text []byte, final bool) (int, error) {
 		}
 		cell, n := s.unquoted(text[at:end])
 		if opening := skipSpaces(text, at); opening < end && text[opening] == '"' {
-			inside, after := quoted(text, opening)
+			inside, after := s.quoted(text, opening)
 			switch {
 			case after+1 >= len(text) && !final:
 				return 0, nil
 			case inside != nil && (after == len(text) || text[after] == s.separator || isLineEnd(text[after])):
-				cell, n = inside, after-at
+				cell, n, s.quotedCells = inside, after-at, append(s.quotedCells, len(s.cells))
 				if after > end {
 					end = after + lineLength(text[after:])
 				}
 			case inside == nil || after > end:
 				return pastLineEnd(text, firstEnd), errOpenQuote
-			} // Otherwise the quotes belong to the text, as in: "Big" mug
+			default: // the quotes belong to the text, as in: "Big" mug
+				s.looseQuotes = true
+			}
 		}
 		s.cells = append(s.cells, cell)
-		if at += n; at == end {
+		at += n
+		if at == end {
 			return pastLineEnd(text, end), nil
 		}
 	}
 }
 
 func (s *splitter) unquoted(line []byte) (cell []byte, n int) {
-	if n = bytes.IndexByte(line, s.separator); n < 0 {
+	n = bytes.IndexByte(line, s.separator)
+	if n < 0 {
 		n = len(line)
 	}
 	if s.trim || skipSpaces(line[:n], 0) == n {
@@ -58,23 +67,32 @@ func (s *splitter) unquoted(line []byte) (cell []byte, n int) {
 }
 
 // quoted gives the text inside the quotes that open at opening, or nil, and where what follows them starts.
-func quoted(text []byte, opening int) (inside []byte, after int) {
-	doubled := false
-	for at := opening + 1; ; at += 2 {
+func (s *splitter) quoted(text []byte, opening int) (inside []byte, after int) {
+	start := opening + 1 // of what is not in inside yet
+	for at := start; at < len(text); at += 2 {
 		i := bytes.IndexByte(text[at:], '"')
 		if i < 0 {
-			return nil, len(text)
+			break
 		}
-		if at += i; at+1 < len(text) && text[at+1] == '"' {
-			doubled = true
-			continue
+		if s.escapes {
+			i = bytes.IndexAny(text[at:at+i+1], `\"`)
 		}
-		inside = text[opening+1 : at]
-		if doubled {
-			inside = bytes.ReplaceAll(inside, []byte(`""`), []byte(`"`))
+		at += i
+		var following byte
+		if at+1 < len(text) {
+			following = text[at+1]
 		}
-		return inside, skipSpaces(text, at+1)
+		switch {
+		case following == '"' || following == text[at]: // an escape: keep only what follows
+			inside, start = append(inside, text[start:at]...), at+1
+		case text[at] == '\\':
+		case start == opening+1:
+			return text[start:at], skipSpaces(text, at+1)
+		default:
+			return append(inside, text[start:at]...), skipSpaces(text, at+1)
+		}
 	}
+	return nil, len(text)
 }
 
 func skipSpaces(text []byte, at int) int {

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
+
+	"nestd/proto/spec"
+	"nestd/proto/value"
 )
 
 // lookAhead is enough to see that a row of usual length is the last.
@@ -22,9 +24,11 @@ type table struct {
 	text      *window
 	row       splitter
 	columns   []column
+	types     []*spec.Field
 	named     int   // columns up to the last that has a name
 	unitsLine int64 // of a row of units below the header, or 0
-	decimals  decimals
+	sawShort  bool  // a row had fewer cells than the header
+	note      func(string)
 	out       jx.Writer
 }
 
@@ -33,7 +37,7 @@ type column struct {
 	key  []byte // the name in JSON, with its colon
 }
 
-func newTable(text *window, mark Mark, note func(string)) (format, error) {
+func newTable(text *window, note func(string)) (fileFormat, error) {
 	separators := []byte("\t;,|") // the rarer in text, the sooner it wins a tie
 	if line := separatorLine.FindSubmatch(text.fill(headSize)); line != nil {
 		separators = []byte{line[1][0]}
@@ -44,7 +48,7 @@ func newTable(text *window, mark Mark, note func(string)) (format, error) {
 	}
 	head := firstBytes(text, headSize)
 	final := len(head) < headSize
-	t := &table{text: text}
+	t := &table{text: text, note: note}
 	if final && len(bytes.Trim(head, " \t\r\n,;")) == 0 {
 		note("the file is empty")
 		text.take(len(head))
@@ -60,19 +64,31 @@ func newTable(text *window, mark Mark, note func(string)) (format, error) {
 	if title := text.take(header.start); len(bytes.Trim(title, " \t\r\n,;")) > 0 {
 		note(fmt.Sprintf("the header is on line %d; the lines above it are taken for a title", text.line))
 	}
+	padded := bytes.Contains(head[header.start:header.end], []byte{separator, ' '})
+	body := head[header.end:]
+	t.row = splitter{separator: separator, trim: padded}
+	t.row.escapes = usesEscapes(body, final, t.row)
+	rows := splitHead(body, final, t.row, headerRows)
+	if len(header.quoted) == len(header.cells) && hasRowNames(rows, len(header.cells)) {
+		note("the header is one name short, so the first column is taken for row names, and called column_1")
+		header.cells = slices.Insert(header.cells, 0, nil)
+	}
 	if err := t.name(header.cells); err != nil {
 		return nil, err
 	}
-	padded := bytes.Contains(head[header.start:header.end], []byte{separator, ' '})
-	t.row = splitter{separator: separator, trim: padded}
-	rows := splitHead(head[header.end:], final, t.row, math.MaxInt)
+	for _, i := range quotedColumns(rows, len(t.columns)) {
+		if name := t.columns[i].name; name != "" {
+			t.types = append(t.types, &spec.Field{Name: name, Type: value.String})
+		}
+	}
 	text.take(header.end - header.start)
 	if startsWithUnits(rows) {
-		t.unitsLine, rows = text.line, rows[1:]
+		t.unitsLine = text.line
 	}
-	t.decimals = learnDecimals(rows, len(t.columns), separator, mark)
 	return t, nil
 }
+
+func (*table) close() {}
 
 func (t *table) name(header [][]byte) error {
 	t.named = usedWidth(header)
@@ -122,11 +138,9 @@ func (t *table) next(record *Record) error {
 			broken = t.check(raw)
 		}
 		record.Data, record.Line, record.Err = raw, text.line, broken
+		record.Types, record.Separator = t.types, t.row.separator
 		if broken == nil {
-			if err := t.encode(); err != nil {
-				return err
-			}
-			record.Data = t.out.Buf
+			record.Data = t.encode()
 		}
 		text.take(n)
 		return nil
@@ -146,9 +160,19 @@ func (t *table) holdsNoEvent(raw []byte) bool {
 }
 
 func (t *table) check(raw []byte) error {
-	switch cells := t.row.cells; {
-	case len(cells) < t.named:
-		return fmt.Errorf("the row has %d of the header's %d cells: add the missing ones, even if empty", len(cells), t.named)
+	cells := t.row.cells
+	short := len(cells) < t.named
+	switch {
+	case t.row.looseQuotes && bytes.Contains(raw, []byte(`\"`)):
+		return errors.New(`the row has backslash escapes (\"), unlike the file's first rows: write each " inside quotes as ""`)
+	case short && len(cells) == 1:
+		return fmt.Errorf("the row has 1 of the header's %d cells: add the missing ones, or remove the row", t.named)
+	case short && !t.sawShort && t.text.err != nil && len(raw) == len(t.text.unread):
+		return fmt.Errorf("the last row has %d of the header's %d cells and no line end, so the file may be cut short: "+
+			"copy or export it again", len(cells), t.named)
+	case usedWidth(cells) == len(t.columns)+1:
+		return fmt.Errorf("the row has %d cells and the header %d: either the header is one name short, "+
+			"or a cell that holds %q needs quotes", len(cells), len(t.columns), t.row.separator)
 	case usedWidth(cells) > len(t.columns):
 		return fmt.Errorf("the row has %d cells and the header %d: put quotes around cells that hold %q",
 			len(cells), len(t.columns), t.row.separator)
@@ -158,6 +182,9 @@ func (t *table) check(raw []byte) error {
 		return errors.New("the row has words where the rows below have numbers, so it looks like units or a second header: remove it")
 	case t.endsAfter(raw) && filled(cells) < t.named && totalLabel.Match(cells[0]):
 		return errors.New("the last row looks like totals, not an event: remove it")
+	case short && !t.sawShort:
+		t.sawShort = true
+		t.note(fmt.Sprintf("line %d has %d of the header's %d cells; the last columns of such rows are NULL", t.text.line, len(cells), t.named))
 	}
 	return nil
 }
@@ -166,12 +193,16 @@ func (t *table) endsAfter(raw []byte) bool {
 	return t.text.err != nil && len(bytes.TrimLeft(t.text.unread[len(raw):], " \t\r\n,;")) == 0
 }
 
-func (t *table) encode() error {
+func (t *table) encode() []byte {
 	out := &t.out
 	out.Reset()
 	out.ObjStart()
-	for i, cell := range t.row.cells[:min(len(t.row.cells), len(t.columns))] {
+	for i := range t.columns {
 		column := &t.columns[i]
+		var cell []byte
+		if i < len(t.row.cells) {
+			cell = t.row.cells[i]
+		}
 		if len(cell) == 0 && column.name == "" {
 			continue
 		}
@@ -181,15 +212,10 @@ func (t *table) encode() error {
 		out.Raw(column.key)
 		if len(cell) == 0 {
 			out.Null()
-			continue
+		} else {
+			out.ByteStr(cell)
 		}
-		plain, ok := t.decimals.plain(i, cell)
-		if !ok {
-			return fmt.Errorf("%s in column %q may have decimals or thousands: "+
-				"name the file's decimal mark with --decimal comma or --decimal point", cell, column.name)
-		}
-		out.ByteStr(plain)
 	}
 	out.ObjEnd()
-	return nil
+	return out.Buf
 }

@@ -7,12 +7,13 @@ import (
 )
 
 const (
-	chunk = 256 << 10 // read at a time: small enough to stay in the processor's cache
-	bom   = "\xef\xbb\xbf"
+	chunk   = 256 << 10 // read at a time: small enough to stay in the processor's cache
+	maxText = 16 << 20  // of a JSON record: the largest message in base64, with its attributes and schema
+	bom     = "\xef\xbb\xbf"
 )
 
 var errTooLarge = errors.New("this record is over 10 MiB, the most that one event may be; " +
-	"if it wraps a list of events, unwrap it, as in `jq -c '.events[]' FILE`")
+	"if it wraps a list of events, name the list in the config, as in events: Records")
 
 // window is the unread text of a file that is in memory.
 type window struct {
@@ -83,6 +84,32 @@ func (w *window) failure() error {
 	return w.err
 }
 
+// lookahead reads a window's text, and consumes it only when told to.
+type lookahead struct {
+	text        *window
+	read, taken int64
+}
+
+func (l *lookahead) Read(p []byte) (int, error) {
+	ahead := int(l.read - l.taken)
+	if ahead > maxText {
+		return 0, errTooLarge
+	}
+	if ahead == len(l.text.unread) && !l.text.more() {
+		return 0, l.text.err
+	}
+	n := copy(p[:min(len(p), chunk)], l.text.unread[ahead:])
+	l.read += int64(n)
+	return n, nil
+}
+
+// takeUpTo consumes the text up to an offset in what has been read.
+func (l *lookahead) takeUpTo(offset int64) []byte {
+	taken := l.text.take(int(offset - l.taken))
+	l.taken = offset
+	return taken
+}
+
 func lineEnds(text []byte) int64 {
 	n := bytes.Count(text, []byte("\n"))
 	if returns := bytes.Count(text, []byte("\r")); returns > 0 {
@@ -93,4 +120,3 @@ func lineEnds(text []byte) int64 {
 
 func isLineEnd(c byte) bool { return c == '\n' || c == '\r' }
 func isBlank(c byte) bool   { return c == ' ' || c == '\t' }
-func isDigit(c byte) bool   { return '0' <= c && c <= '9' }

@@ -8,33 +8,57 @@ import (
 	"strings"
 	"unicode"
 
-	"nestd/internal/files"
+	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
 // column is a field of the event, or of the objects in one of its lists. Objects inside objects are flattened.
 type column struct {
-	name     string
+	name     string // in the table
 	path     []string
+	words    name // of its key, after those of the object around it if the key is only "id" or the like
+	node     *node
 	spec     value.Spec // no type for a list of objects
 	repeated bool
 	fields   []*column
 	note     string
 
 	scalar  *scalar  // nil for JSON and for a list of objects
-	reading *reading // nil for STRING too
+	reading *reading // nil for STRING too, and for a type that a schema gave
 }
 
-// label names the field in messages, as the flags take it.
-func (c *column) label() string {
-	label := strings.Join(c.path, ".")
-	if label == "" || strings.ContainsFunc(label, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(label)
+// isAttribute reports whether the column reads an attribute of the message rather than a field of the event.
+func (c *column) isAttribute() bool { return c.path[0] == attributesKey }
+
+// dotted gives the column's path as the flags take it.
+func (c *column) dotted() string {
+	return strings.Replace(strings.Join(c.path, "."), attributesKey, string(spec.Attribute), 1)
+}
+
+// label names the field in messages.
+func (c *column) label() string { return printable(c.dotted()) }
+
+func printable(text string) string {
+	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
 	}
-	return label
+	return text
 }
 
 func (c *column) single() bool { return c.scalar != nil && !c.repeated }
+
+// declaredType gives the type that a schema or a binary format gave the field, or 0.
+func (c *column) declaredType() value.Type {
+	switch {
+	case c.node.declared != nil:
+		return c.node.declared.Type
+	case c.scalar.form == value.FormBytes:
+		return value.Bytes
+	case c.scalar.form == value.FormDouble:
+		return value.Float64
+	}
+	return 0
+}
 
 // leaves visits the columns of scalars, at any depth.
 func leaves(columns []*column) iter.Seq[*column] {
@@ -52,60 +76,65 @@ func leaves(columns []*column) iter.Seq[*column] {
 	}
 }
 
-func (d *design) typeColumns() error {
-	if all := len(d.root.children); d.root.isMap() {
-		d.root.children = slices.DeleteFunc(d.root.children, func(n *node) bool { return n.seen*20 < d.sample.events })
-		if len(d.root.children) < all || d.root.overflow {
-			d.warn("the events have many rare keys; those get no column, and are kept in _extra")
-		}
+func labels(columns []*column) string {
+	const most = 8
+	if len(columns) == 0 {
+		return "none"
 	}
-	if d.columns = columnsOf(d.root, nil); len(d.columns) == 0 {
-		return fmt.Errorf("the events in %s have no fields in common: give a sample of the events that are published", d.sample.files[0])
+	var names []string
+	for _, c := range columns[:min(len(columns), most)] {
+		names = append(names, c.label())
 	}
-	d.pointIsDecimal = d.Decimal == files.Point
-	for c := range leaves(d.columns) {
-		d.pointIsDecimal = d.pointIsDecimal || c.scalar.pointed && c.fitting(isPlainFloat) != nil
+	text := strings.Join(names, ", ")
+	if len(columns) > most {
+		text += fmt.Sprintf(" and %d more", len(columns)-most)
 	}
-	for c := range leaves(d.columns) {
-		d.chooseType(c)
-	}
-	d.chooseNulls()
-	for c := range leaves(d.columns) {
-		if err := d.settleOrder(c); err != nil {
-			return err
-		}
-	}
-	return nil
+	return text
 }
 
+// columnsOf gives an object's columns, with no scalar types yet.
 func columnsOf(object *node, prefix []string) (columns []*column) {
 	for _, n := range object.children {
 		path := append(slices.Clip(prefix), n.key)
-		if n.holdsOnly(n.objects) && len(n.children) > 0 && !n.isMap() {
+		switch {
+		case n.isRecord():
 			columns = append(columns, columnsOf(n, path)...)
-			continue
+		case n.key != attributesKey: // attributes whose names are data cannot be read
+			columns = append(columns, columnOf(n, path))
 		}
-		n.column = columnOf(n, path)
-		columns = append(columns, n.column)
 	}
 	return columns
 }
 
-// holdsOnly reports whether these objects or lists are all of n's values.
-func (n *node) holdsOnly(these int) bool { return these > 0 && these+n.nulls == n.seen }
+// isRecord reports whether n is an object whose fields each get a column.
+func (n *node) isRecord() bool {
+	if n.declared != nil {
+		return !n.declared.Repeated && len(n.declared.Fields) > 0 && !n.overflow && !n.holdsInstants()
+	}
+	return n.holdsOnly(n.objects) && len(n.children) > 0 && !n.isMap() && !n.holdsInstants()
+}
 
 func columnOf(n *node, path []string) *column {
-	c := &column{path: path, spec: value.Spec{Type: value.JSON}}
-	switch e := n.element; {
-	case n.objects+n.lists == 0 && !n.overflow:
-		c.scalar = &n.scalar
-	case n.holdsOnly(n.objects) && len(n.children) > 0 || n.overflow:
+	c := &column{path: path, words: nameOf(n.key), node: n, spec: value.Spec{Type: value.JSON}}
+	if _, subject, _ := c.words.subject(); subject == "" && len(path) > 1 && !c.isAttribute() {
+		c.words = slices.Concat(nameOf(path[len(path)-2]), c.words)
+	}
+	declared, e := n.declared, n.element
+	switch {
+	case declared != nil && declared.Type == value.JSON:
+	case n.overflow || n.holdsOnly(n.objects) && len(n.children) > 0 && !n.holdsInstants():
 		c.note = "its keys vary or nest too deep for columns; or list the wanted ones under fields"
-	case n.holdsOnly(n.objects) || n.holdsOnly(n.lists) && e.seen == 0:
+	case declared != nil && declared.Repeated && e.nulls == 0 && declared.Type != 0:
+		c.repeated, c.scalar = true, &e.scalar
+	case declared != nil && declared.Repeated && e.nulls == 0 && len(e.children) > 0:
+		c.repeated, c.spec, c.fields = true, value.Spec{}, columnsOf(e, nil)
+	case n.objects+n.lists == 0 && (declared == nil || declared.Type != 0) || n.holdsInstants():
+		c.scalar = &n.scalar
+	case n.seen == n.nulls || n.holdsOnly(n.objects) || n.holdsOnly(n.lists) && e.seen == 0:
 		c.note = "always empty in the sample; give it a type once it is known"
 	case !n.holdsOnly(n.lists):
 		c.note = "values of several kinds"
-	case e.scalar.values+e.scalar.blanks == e.seen:
+	case e.objects == 0 && e.scalar.values+e.scalar.blanks == e.seen:
 		c.repeated, c.scalar = true, &e.scalar
 	case e.objects == e.seen && len(e.children) > 0 && !e.isMap():
 		c.repeated, c.spec, c.fields = true, value.Spec{}, columnsOf(e, nil)
@@ -115,167 +144,50 @@ func columnOf(n *node, path []string) *column {
 	return c
 }
 
-func (d *design) chooseType(c *column) {
-	s := c.scalar
-	c.read(nil)
-	if s.values == 0 {
-		c.note = "no value in the sample; set its real type"
-	}
-	if c.repeated && s.blanks > 0 {
-		return // other types read a blank as NULL, which an ARRAY cannot hold
-	}
-	for _, r := range s.readings {
-		if r.misfits == 0 && d.suits(c, r) {
-			c.read(r)
-			return
-		}
-	}
-	if c.fitting(func(r *reading) bool { return r.use == ifGrouped }) != nil && !c.namedAsCode() && !c.namedAsID() {
-		c.note = "to store numbers, use FLOAT64 and format: decimal_point or decimal_comma"
-		d.warn(c.label() + " is STRING, since its commas may mark thousands or decimals; for a CSV file, say which with --decimal")
-	}
+// fields is the typed columns of a sample's events.
+type fields struct {
+	columns []*column
+	nulls   []string // the strings that stand for NULL
+	events  int
 }
 
-// suits weighs what the values allow against what the field's name suggests.
-func (d *design) suits(c *column, r *reading) bool {
-	s, typ := c.scalar, r.spec.Type
-	switch {
-	case r.use == forTimes:
-		return c.namedAsTime()
-	case r.use == ifHexDigits:
-		return s.minLength == s.maxLength && s.hasLower != s.hasUpper && s.maxLength <= 256
-	case r.use == ifGrouped && !s.grouped && !d.pointIsDecimal, typ.Summable() && c.namedAsCode():
-		return false
-	case r.spec.Format == "currency":
-		return s.unit != nil || s.bracketed && s.pointed
-	case typ == value.Int64 && !c.namedAsID() && (s.pointed || c.namedAsAmount()):
-		// 4.0 today is 4.5 tomorrow.
-		return c.fitting(isPlainFloat) == nil
-	case typ.Summable() && typ != value.Int64 && c.namedAsID():
-		return false
-	case r.order != "" && !r.hasClock && len(s.example) <= len("01-02-03") && !strings.Contains(s.example, "/"):
-		return c.namedAsTime() // or it may be a bank's sort code
-	}
-	return true
+// singles gives the columns that have one scalar for each event.
+func (f *fields) singles() []*column {
+	return slices.DeleteFunc(slices.Clone(f.columns), func(c *column) bool { return !c.single() })
 }
 
-func isPlainFloat(r *reading) bool { return r.spec.Type == value.Float64 && r.use == always }
-
-// fitting gives the best reading that is wanted and takes every value, or nil.
-func (c *column) fitting(wanted func(*reading) bool) *reading {
-	for _, r := range c.scalar.readings {
-		if r.misfits == 0 && wanted(r) {
-			return r
-		}
-	}
-	return nil
-}
-
-// read gives the column a reading, or with nil makes it text.
-func (c *column) read(r *reading) {
-	c.reading, c.spec, c.note = r, value.Spec{Type: value.String}, ""
-	if r == nil {
-		return
-	}
-	switch c.spec = r.spec; {
-	case r.spec.Type == value.Timestamp && !r.hasClock:
-		c.spec.Type = value.Date
-	case r.use == forTimes:
-		c.note = "numbers that fit a time; INT64 keeps them as numbers"
-	case r.use == ifHexDigits && c.scalar.hasUpper:
-		c.note = "hex, at half the size; read it with UPPER(TO_HEX()), or use STRING and no format"
-	case r.use == ifHexDigits:
-		c.note = "hex, at half the size; read it with TO_HEX(), or use STRING and no format"
-	case r.spec.Format == "currency" && c.scalar.unit == nil:
-		c.note = "amounts in brackets are negative; STRING keeps them as written"
-	case r.spec.Format == "currency":
-		c.note = "money, stored without its " + strconv.Quote(string(c.scalar.unit)) + "; FLOAT64 is half the size but inexact"
-	case r.spec.Type == value.Numeric || r.spec.Type == value.BigNumeric:
-		c.note = "INT64 and FLOAT64 would lose digits"
-	case r.spec.Type == value.Int64 && c.scalar.pointed:
-		c.note = "whole numbers, though written with a point; use NUMERIC if fractions may come"
-	}
-}
-
-// chooseNulls lists the markers that stand among typed values. The list holds for every field, so a marker
-// that may be real text somewhere, as NA is among country codes, is left out and its columns stay text.
-func (d *design) chooseNulls() {
-	for _, marker := range markers {
-		wanted, real := false, false
-		for c := range leaves(d.columns) {
-			switch s := c.scalar; {
-			case s.markers[marker] == 0 || s.values == 0:
-			case c.reading != nil:
-				wanted = true
-			case slices.Contains(weakMarkers, marker), marker == "NA" && s.maxLength <= 4 && s.minLength <= 2 && s.hasUpper && !s.hasLower:
-				real = true
-			}
-		}
-		if wanted && !real {
-			d.nulls = append(d.nulls, marker)
-			continue
-		}
-		for c := range leaves(d.columns) {
-			if c.reading != nil && c.scalar.markers[marker] > 0 {
-				was := c.spec.Type
-				c.read(nil)
-				c.note = fmt.Sprintf("%s but for %q, which another field has as text; list it under nulls to use that type", was, marker)
-			}
-		}
-	}
-}
-
-// missing counts the events in which a single column is NULL.
-func (d *design) missing(c *column) int {
-	n := d.sample.events - c.scalar.values
+// missing counts the events in which a single column has no value, or a blank or a marker of NULL in its place.
+func (f *fields) missing(c *column) int {
+	n := f.events - c.scalar.values
 	for marker, times := range c.scalar.markers {
-		if !slices.Contains(d.nulls, marker) {
+		if marker == "NA" && c.scalar.mayBeCountries() {
 			n -= times
 		}
 	}
 	return max(n, 0)
 }
 
-// nearMiss gives the reading that a text column would have but for a few values, or nil.
-func (d *design) nearMiss(c *column) (best *reading) {
-	if c.reading != nil {
-		return nil
-	}
-	for _, r := range c.scalar.readings {
-		if r.misfits > 0 && r.nearlyFits(c.scalar) && d.suits(c, r) && (best == nil || r.misfits < best.misfits) {
-			best = r
-		}
-	}
-	return best
-}
-
-func (d *design) warnOfNearMisses() {
-	for c := range leaves(d.columns) {
-		r := d.nearMiss(c)
-		if r != nil && !c.namedAsID() {
-			d.warn(fmt.Sprintf("%s is STRING rather than %s because of %s, the first at %s; if that is a slip, correct it and run init again",
-				c.label(), r.spec.Type, count(r.misfits, "value"), r.firstMisfit))
-		}
-	}
+func (f *fields) missingShare(c *column) float64 {
+	return float64(f.missing(c)) / float64(max(f.events, 1))
 }
 
 // find looks up the field that a flag names: by its path, else ignoring case, else by its column's name.
-func (d *design) find(flag, name string) (*column, error) {
+func (f *fields) find(flag, name string) (*column, error) {
 	name = strings.TrimSpace(name)
 	for _, matches := range []func(*column) bool{
-		func(c *column) bool { return strings.Join(c.path, ".") == name },
-		func(c *column) bool { return strings.EqualFold(strings.Join(c.path, "."), name) },
+		func(c *column) bool { return c.dotted() == name },
+		func(c *column) bool { return strings.EqualFold(c.dotted(), name) },
 		func(c *column) bool { return strings.EqualFold(columnName(c.path), columnName([]string{name})) },
 	} {
-		if i := slices.IndexFunc(d.columns, matches); i >= 0 {
-			if !d.columns[i].single() {
-				return nil, fmt.Errorf("%s %s: the field holds lists or objects; name one that has single values", flag, d.columns[i].label())
+		if i := slices.IndexFunc(f.columns, matches); i >= 0 {
+			if !f.columns[i].single() {
+				return nil, fmt.Errorf("%s %s: the field holds lists or objects; name one that has single values", flag, f.columns[i].label())
 			}
-			return d.columns[i], nil
+			return f.columns[i], nil
 		}
 	}
 	var known []string
-	for _, c := range d.columns[:min(len(d.columns), 200)] {
+	for _, c := range f.columns[:min(len(f.columns), 200)] {
 		known = append(known, c.label())
 	}
 	return nil, fmt.Errorf("%s %q: the sample has no such field; it has %s", flag, name, strings.Join(known, ", "))

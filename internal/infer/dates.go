@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -36,11 +37,11 @@ func (o *DateOrder) Set(text string) error {
 }
 
 var localDate = regexp.MustCompile(`^(\d\d?)([-/. ])(\d\d?|[A-Za-z]{3})([-/. ])(\d{4}|\d\d)` +
-	`(?:(,? +|T)\d\d?([:.])\d\d([:.]\d\d)?([.,]\d+)?( ?[AaPp][Mm])?( ?(?:Z|[-+]\d\d:?\d\d)| UTC| GMT)?)?$`)
+	`(?:(,? +|T)\d\d?([:.])\d\d([:.]\d\d)?([.,]\d+)?( ?[AaPp][Mm])?( ?(?:Z|[-+]\d\d:?\d\d)| [A-Z]{3,5})?)?$`)
 
 // addDateReadings adds a reading for each order, on the first date that needs a format.
 func (s *scalar) addDateReadings(text []byte) {
-	if s.dated || len(text) < len("1/2/24") {
+	if s.dateText != "" || len(text) < len("1/2/24") {
 		return
 	}
 	i := slices.IndexFunc(s.readings, func(r *reading) bool { return r.spec.Type == value.Timestamp && r.use == always })
@@ -52,13 +53,13 @@ func (s *scalar) addDateReadings(text []byte) {
 	if formats == nil {
 		return
 	}
-	s.dated, s.example = true, example
+	s.dateText = example
 	standard := s.readings[i] // a format takes the standard spellings too
 	for _, order := range []DateOrder{"", YearFirst, MonthFirst, DayFirst} {
 		if format, ok := formats[order]; ok {
 			s.readings = slices.Insert(s.readings, i+1, &reading{
-				spec: value.Spec{Type: value.Timestamp, Format: format}, order: order,
-				misfits: standard.misfits, firstMisfit: standard.firstMisfit, hasClock: standard.hasClock,
+				spec: value.Spec{Type: value.Timestamp, Format: format, Zone: standard.spec.Zone}, order: order,
+				misfits: standard.misfits, firstMisfit: standard.firstMisfit, series: standard.series,
 			})
 		}
 	}
@@ -101,55 +102,62 @@ func clockFormat(lead, colon, seconds, fraction, half, zone string) string {
 	if half != "" {
 		format = strings.Replace(format, "%H", "%I", 1) + half[:len(half)-2] + "%p"
 	}
-	if zone == "" || zone == " UTC" || zone == " GMT" {
-		return format + strings.NewReplacer("UTC", "%Z", "GMT", "%Z").Replace(zone)
+	switch {
+	case zone == "":
+		return format
+	case len(zone) > len(" Z") && !strings.ContainsAny(zone, digits):
+		return format + " %Z"
 	}
 	return format + strings.TrimRight(zone, "Z+-:"+digits) + "%z"
 }
 
-// orders gives the readings of a column's dates that fit as well as the one it has. Year first is rare with
+// orderChooser settles which part of a date is the day: by the flag, else by the sample's other dates, else by asking.
+type orderChooser struct {
+	columns []*column
+	order   DateOrder // as the user has given it
+	ask     func(field, example string) (DateOrder, error)
+}
+
+// fitting gives the readings of a column's dates that fit as well as the one it has. Year first is rare with
 // two digits, so it counts only if the user names it or no other fits.
-func (d *design) orders(c *column) (fitting []*reading) {
+func (o *orderChooser) fitting(c *column) (fitting []*reading) {
 	if c.reading == nil || c.reading.order == "" {
 		return nil
 	}
 	for _, r := range c.scalar.readings {
-		if r.order != "" && r.misfits == c.reading.misfits && (r.order != YearFirst || d.DateOrder == YearFirst || fitting == nil) {
+		if r.order != "" && r.misfits == c.reading.misfits && (r.order != YearFirst || o.order == YearFirst || fitting == nil) {
 			fitting = append(fitting, r)
 		}
 	}
 	return fitting
 }
 
-// settleOrder picks among a column's readings by the flag, else by the sample's other dates, else by asking.
-func (d *design) settleOrder(c *column) (err error) {
-	fitting := d.orders(c)
+// settle picks among a column's readings.
+func (o *orderChooser) settle(c *column) (err error) {
+	fitting := o.fitting(c)
 	if len(fitting) < 2 {
 		return nil
 	}
-	order := d.DateOrder
-	if order == "" {
-		order = d.sampleOrder()
-	}
-	if order == "" && d.AskOrder != nil {
-		if d.DateOrder, err = d.AskOrder(c.label(), c.scalar.example); err != nil {
+	order := cmp.Or(o.order, o.sampleOrder())
+	if order == "" && o.ask != nil {
+		if o.order, err = o.ask(c.label(), c.scalar.dateText); err != nil {
 			return err
 		}
-		order = d.DateOrder
+		order = o.order
 	}
 	i := slices.IndexFunc(fitting, func(r *reading) bool { return r.order == order })
 	if i < 0 {
 		return fmt.Errorf("the dates in %s, such as %s, may have the day or the month first: say which with --date-order dmy or --date-order mdy",
-			c.label(), c.scalar.example)
+			c.label(), c.scalar.dateText)
 	}
 	c.read(fitting[i])
 	return nil
 }
 
 // sampleOrder gives the order of the columns whose dates leave no doubt, if they agree.
-func (d *design) sampleOrder() (order DateOrder) {
-	for c := range leaves(d.columns) {
-		if fitting := d.orders(c); len(fitting) == 1 {
+func (o *orderChooser) sampleOrder() (order DateOrder) {
+	for c := range leaves(o.columns) {
+		if fitting := o.fitting(c); len(fitting) == 1 {
 			if order != "" && order != fitting[0].order {
 				return ""
 			}

@@ -1,26 +1,37 @@
-// Package infer writes a config from sample events, and tries it on them with the real encoder.
+// Package infer writes a config from sample events or a schema, and tries it on the sample with the daemon's own code.
 package infer
 
 import (
+	"context"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"nestd/internal/config"
+	"nestd/internal/daemon"
 	"nestd/internal/files"
 	"nestd/proto/spec"
+	"nestd/proto/value"
 )
+
+// none, as a flag's value, turns off what init would otherwise choose.
+const none = "none"
 
 // Options are what the user has decided. Fields are named by their dotted paths.
 type Options struct {
-	Key       []string
-	Time, ID  string
-	DateOrder DateOrder
-	Decimal   files.Mark
+	Key                 []string
+	Time, TimeOfDay, ID string
+	Events              string
+	TimeFormat          string
+	Zone                string
+	DateOrder           DateOrder
+	Decimal             files.Mark
+	Schema              *Schema
 
+	// KeyOptional accepts a sample in which no field names an entity.
+	KeyOptional bool
 	// AskOrder settles the order of a field's dates when nothing else does. It may be nil.
 	AskOrder func(field, example string) (DateOrder, error)
 	Now      time.Time
@@ -35,78 +46,55 @@ type Result struct {
 	Outcome
 }
 
-// design is a config in the making.
-type design struct {
-	Options
-	pointIsDecimal   bool // so a comma in a number is for thousands
-	sample           *sample
-	root             *node
-	columns          []*column // every column of an event, wherever it is stored
-	nulls            []string
-	time, id         *column // either may be nil
-	key              []*column
-	latest           []*column
-	keyNote, keyHint string
-	warnings         []string
-}
+// warnings collects what the user should check.
+type warnings []string
 
-// Config reads the sample and proposes a config for it.
-func Config(reader *files.Reader, options Options) (*Result, error) {
-	sample, err := takeSample(reader, options.Progress)
+func (w *warnings) add(format string, args ...any) { *w = append(*w, fmt.Sprintf(format, args...)) }
+
+// Config proposes a config for the sample, and tries it. With a schema, reader may be nil.
+func Config(ctx context.Context, reader *files.Reader, options Options) (*Result, error) {
+	d, err := options.dialect()
 	if err != nil {
 		return nil, err
 	}
-	defer sample.close()
-	d := &design{Options: options, sample: sample, warnings: sample.warnings()}
-	for _, step := range []func() error{d.survey, d.typeColumns, d.chooseTime, d.chooseLayout} {
-		if err := step(); err != nil {
-			return nil, err
-		}
-	}
-	text := d.render()
-	loaded, err := config.Parse("the proposed config", text, nil)
+	events, err := takeSample(ctx, reader, options.Progress, options.Schema.decoder())
 	if err != nil {
 		return nil, err
 	}
-	outcome, err := d.prove(loaded.Pipelines[0])
+	defer events.spool.Discard()
+	var w warnings
+	p, err := propose(ctx, events, &options, d, reader != nil, &w)
 	if err != nil {
 		return nil, err
 	}
-	d.warnOfNearMisses()
-	return &Result{YAML: text, Choices: d.choices(), Warnings: d.warnings, Outcome: outcome}, nil
+	result := &Result{YAML: p.render(), Choices: p.choices()}
+	cfg, err := config.Parse("the proposed config", result.YAML, nil)
+	if err != nil {
+		return nil, err
+	}
+	layouts, err := daemon.Layouts(cfg) // as `nestd check` does
+	if err != nil {
+		return nil, err
+	}
+	if reader != nil {
+		result.Outcome, err = try(ctx, layouts[0], events, p, &w)
+	}
+	result.Warnings = w
+	return result, err
 }
 
-func (d *design) warn(text string) { d.warnings = append(d.warnings, text) }
-
-func (d *design) choices() []string {
-	time, id := string(spec.PublishTime), "none; each message counts as an event of its own"
-	if d.time != nil {
-		time = d.time.label()
+func (o *Options) dialect() (*dialect, error) {
+	if o.Zone == "" {
+		o.Zone = "UTC"
 	}
-	if d.id != nil {
-		id = d.id.label()
+	zone, err := (&spec.Pipeline{Zone: o.Zone}).Location()
+	if err != nil {
+		return nil, fmt.Errorf("--timezone: %w", err)
 	}
-	choices := []string{"time:   " + time, "id:     " + id, "key:    " + labels(d.key), "latest: " + labels(d.latest)}
-	if d.keyHint != "" {
-		choices = append(choices, d.keyHint)
+	if err := (value.Spec{Type: value.Timestamp, Format: o.TimeFormat}).Check(); err != nil {
+		return nil, fmt.Errorf("--time-format: %w", err)
 	}
-	return choices
-}
-
-func labels(columns []*column) string {
-	const most = 8
-	if len(columns) == 0 {
-		return "none"
-	}
-	var names []string
-	for _, c := range columns[:min(len(columns), most)] {
-		names = append(names, c.label())
-	}
-	text := strings.Join(names, ", ")
-	if len(columns) > most {
-		text += fmt.Sprintf(" and %d more", len(columns)-most)
-	}
-	return text
+	return &dialect{zone, o.TimeFormat}, nil
 }
 
 // count writes a number of things, such as "1 event" or "1,250 events".

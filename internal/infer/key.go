@@ -4,187 +4,158 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"nestd/proto/value"
 )
 
+// The ranks of the things that people filter events by.
 const (
-	maxTableCells  = 16 << 20
-	maxTableEvents = 300_000
-	maxKeyColumns  = 4 // as many as BigQuery clusters by
-
-	dayBytes   = 8 // in each row
-	stampBytes = 8 // in each row, for each latest value
-
-	worthwhile = 0.01 // of the flat table's size: what a key, or one more column in it, must save
+	personRank = 100
+	deviceRank = 95
+	siteRank   = 88
+	ownerRank  = 72 // of devices and sites
+	orderRank  = 70
+	topicRank  = 60
+	otherRank  = 42 // anything that has an id
+	placeRank  = 38
 )
 
-// table holds hashes of the first events' cells, column by column, to try keys on.
-type table struct {
-	days    []uint64
-	vectors []*vector
-	room    int
-	flat    float64 // logical bytes
-	firsts  map[uint64]int32
-}
+var entityRanks = rankWords(map[int]string{
+	personRank: "user customer cust client visitor member account patient player student employee driver rider subscriber person " +
+		"actor author buyer shopper cardholder principal anonymous distinct pseudo uid profile kunde kunden cliente usuario utilisateur",
+	deviceRank: "device sensor vehicle taxi cab medallion bike bicycle scooter truck car bus train tail aircraft vessel ship mmsi " +
+		"icao vin imei mac serial meter machine turbine tracker asset host server node computer card wallet symbol ticker",
+	siteRank:  "site station store shop room building plant warehouse facility branch terminal till",
+	ownerRank: "company tenant organization organisation org workspace merchant vendor seller supplier fleet carrier airline",
+	orderRank: "order invoice shipment parcel booking ticket repo repository project email ip session",
+	topicRank: "product item sku service app application instance pod container cluster origin airport route net network team " +
+		"campaign game match job component",
+	placeRank: "location city county country region district borough zone source",
+})
 
-type vector struct {
-	*column
-	hashes        []uint32 // 0 is NULL
-	filled, bytes float64
-}
-
-func newTable(columns []*column, events int) *table {
-	t := &table{room: min(events, maxTableEvents, maxTableCells/max(len(columns), 1)), firsts: map[uint64]int32{}}
-	for _, c := range columns {
-		t.vectors = append(t.vectors, &vector{column: c, hashes: make([]uint32, 0, t.room)})
-	}
-	return t
-}
-
-func (t *table) add(day uint64, cells []cell) {
-	if len(t.days) == t.room {
-		return
-	}
-	t.days = append(t.days, day)
-	for i, c := range cells {
-		v := t.vectors[i]
-		if v.hashes = append(v.hashes, uint32(c.hash)); c.hash != 0 {
-			v.filled++
-			v.bytes += float64(c.size)
-			t.flat += float64(c.size)
+func rankWords(lists map[int]string) map[string]int {
+	ranks := map[string]int{}
+	for rank, list := range lists {
+		for word := range wordSet(list) {
+			ranks[word] = rank
 		}
 	}
+	return ranks
 }
 
-// drop takes out the columns that must stay with each event.
-func (t *table) drop(columns ...*column) {
-	t.vectors = slices.DeleteFunc(t.vectors, func(v *vector) bool { return v.filled == 0 || slices.Contains(columns, v.column) })
+// kindWords name what sort of event or thing it is. Such a field is no entity, and changes from event to event.
+var kindWords = wordSet("type kind status state level action category class method event result reason error step")
+
+// keyChooser finds the entity that a person would key the events by.
+type keyChooser struct {
+	*fields
+	profile *profile
+	taken   []*column // the time and the id
 }
 
-// saving gives the logical bytes that a key saves, and the columns that are cheaper under latest with it.
-func (t *table) saving(key []*column) (saved float64, latest []*column) {
-	rows := slices.Clone(t.days)
-	for _, v := range t.vectors {
-		if slices.Contains(key, v.column) {
-			for i, hash := range v.hashes {
-				rows[i] = mix(mix(0, rows[i]), uint64(hash))
-			}
+// choose gives the key, or nil if no field names an entity.
+func (k keyChooser) choose() []*column {
+	const enough, tie = 20, 1
+	scores, top := map[*vector]float64{}, 0.0
+	for _, v := range k.profile.vectors {
+		scores[v] = k.score(v)
+		top = max(top, scores[v])
+	}
+	if top < enough {
+		return nil
+	}
+	var best *vector
+	mostSaved := -1.0
+	for _, v := range k.profile.vectors {
+		if scores[v] < top-tie {
+			continue
+		}
+		repeats := 1 - float64(k.profile.partition(v.column).parts)/float64(max(len(v.hashes), 1))
+		if saved := repeats * float64(v.bytes); saved > mostSaved {
+			best, mostSaved = v, saved
 		}
 	}
-	clear(t.firsts)
-	firstOf := make([]int32, len(rows))
-	for i, row := range rows {
-		first, seen := t.firsts[row]
-		if !seen {
-			first, t.firsts[row] = int32(i), int32(i)
-		}
-		firstOf[i] = first
-	}
-	saved = -dayBytes * float64(len(t.firsts))
-	for _, v := range t.vectors {
-		stored, constant := v.storedOnce(firstOf)
-		gain := v.bytes * (1 - stored/v.filled)
-		if slices.Contains(key, v.column) {
-			saved += gain
-		} else if gain -= stampBytes * stored; constant && gain > 0 && v.mayDescribeEntity() {
-			saved, latest = saved+gain, append(latest, v.column)
-		}
-	}
-	return saved, latest
+	return k.withOwner(best)
 }
 
-// storedOnce counts the rows that have a value, if the events of each row agree on it. A NULL beside
-// a value is disagreement: under latest, it would read back as that value.
-func (v *vector) storedOnce(firstOf []int32) (rows float64, constant bool) {
-	for i, first := range firstOf {
-		if v.hashes[i] != v.hashes[first] {
-			return 0, false
-		}
-		if int(first) == i && v.hashes[i] != 0 {
-			rows++
-		}
-	}
-	return rows, true
+// qualifies leaves out measures, calendar parts, free text, row numbers and fields that are mostly NULL.
+func (k keyChooser) qualifies(v *vector) bool {
+	return v.canIdentify() && !slices.Contains(k.taken, v.column) && k.missingShare(v.column) <= 0.5 && !v.scalar.isProse() &&
+		!v.words.isMeasure() && !v.words.endsIn(calendarWords) && !v.words.mentions(positionWords)
 }
 
-// mayDescribeEntity is false for a number or flag that the sample never saw change, such as tolls of 0:
-// it is constant within any key, and will change one day.
-func (v *vector) mayDescribeEntity() bool {
-	return !v.spec.Type.Summable() && v.spec.Type != value.Bool || v.varies()
+// score says how surely a field names the entity. It goes by the name, and is lowered by what the values show.
+func (k keyChooser) score(v *vector) float64 {
+	before, subject, after := v.words.subject()
+	if isDigits(subject) && len(before) > 0 { // icao24
+		before, subject = before[:len(before)-1], before[len(before)-1]
+	}
+	rank := entityRanks[subject]
+	switch {
+	case !k.qualifies(v) || kindWords[subject]:
+		return 0
+	case rank == 0 && (v.words.isID() || subject == "" && len(after) > 0):
+		rank = otherRank
+	case rank == 0:
+		return 0
+	}
+	score := float64(rank-3*len(before)-4*(len(v.path)-1)) - 50*k.missingShare(v.column)
+	if !v.words.isID() {
+		score -= 6
+	}
+	if len(after) == 0 && v.spec.Type == value.Int64 {
+		score -= 10 // it may be a count
+	}
+	switch distinct := v.distinct(); {
+	case v.filled < 2:
+	case distinct == 1:
+		score -= 35
+	case distinct == v.filled:
+		score -= 25
+	}
+	return score
 }
 
-func (v *vector) varies() bool {
-	first := v.hashes[slices.IndexFunc(v.hashes, func(hash uint32) bool { return hash != 0 })]
-	return slices.ContainsFunc(v.hashes, func(hash uint32) bool { return hash != 0 && hash != first })
+func isDigits(word string) bool { return word != "" && allOf([]byte(word), digits) }
+
+// withOwner adds the field that names the entity's company or the like, if the sample shows that it seldom changes.
+// In the key it is stored once, and a change only starts another row.
+func (k keyChooser) withOwner(entity *vector) []*column {
+	const evidence = 20 // rows of several events
+	key := []*column{entity.column}
+	rows := k.profile.partition(key...)
+	for _, v := range k.profile.vectors {
+		_, subject, _ := v.words.subject()
+		if v == entity || entityRanks[subject] != ownerRank || !k.qualifies(v) || rows.shared < evidence || v.distinct() < 2 {
+			continue
+		}
+		if (k.profile.partition(entity.column, v.column).parts-rows.parts)*50 <= rows.shared {
+			return append(key, v.column)
+		}
+	}
+	return key
 }
 
-type trial struct {
-	key   []*column
-	saved float64
+// askForKey is the error for a sample in which no field names an entity. It lists the fields that could serve.
+func (k keyChooser) askForKey() error {
+	var usable []*vector
+	for _, v := range k.profile.vectors {
+		if k.qualifies(v) && v.spec.Type != value.Int64 && (v.filled < 2 || v.distinct() < v.filled) {
+			usable = append(usable, v)
+		}
+	}
+	slices.SortStableFunc(usable, func(a, b *vector) int { return cmp.Compare(b.distinct(), a.distinct()) })
+	offer := ""
+	if len(usable) > 0 {
+		offer = " (these have values that repeat: " + labels(columnsIn(usable)) + ")"
+	}
+	return fmt.Errorf("no field is named like an entity, such as a user, device, order or site: "+
+		"name the one that queries will filter by with --key%s, or use --key %s for one row a day", offer, none)
 }
 
-// bestKey tries each column alone, and grows the best few with other good ones. If the winner names no entity,
-// hint offers a key that does.
-func (t *table) bestKey() (key []*column, why, hint string) {
-	const starts, partners = 3, 12
-	var singles, entities []trial
-	for _, v := range t.vectors {
-		if typ := v.spec.Type; typ == value.String || typ == value.Bytes || typ == value.Int64 {
-			saved, _ := t.saving([]*column{v.column})
-			if singles = append(singles, trial{[]*column{v.column}, saved}); v.namedAsID() {
-				entities = append(entities, singles[len(singles)-1])
-			}
-		}
+func columnsIn(vectors []*vector) (columns []*column) {
+	for _, v := range vectors {
+		columns = append(columns, v.column)
 	}
-	if len(singles) == 0 {
-		return nil, "No field can serve as a key, so each day's events share a row. Name one with --key.", ""
-	}
-	bySaving := func(a, b trial) int { return cmp.Compare(b.saved, a.saved) }
-	slices.SortStableFunc(singles, bySaving)
-	slices.SortStableFunc(entities, bySaving)
-	grow := func(from trial) trial { return t.grow(from, singles[:min(len(singles), partners)]) }
-	margin := worthwhile * t.flat
-
-	// Of keys that save alike, the first wins: an id, which people query by, and else the shorter.
-	entity := singles[0]
-	if len(entities) > 0 {
-		entity = grow(entities[0])
-	}
-	best := entity
-	for _, start := range singles[:min(len(singles), starts)] {
-		if grown := grow(start); grown.saved > best.saved+margin {
-			best = grown
-		}
-	}
-	if best.saved < margin {
-		return entity.key, "No key saves much on this sample, so this one is a guess. Name another with --key.", ""
-	}
-	if len(entities) > 0 && entity.saved >= margin && !slices.ContainsFunc(best.key, (*column).namedAsID) {
-		hint = fmt.Sprintf("If queries go by entity, --key %s saves about %.0f%% where this key saves %.0f%%.",
-			strconv.Quote(strings.ReplaceAll(labels(entity.key), ", ", ",")), 100*entity.saved/t.flat, 100*best.saved/t.flat)
-	}
-	return best.key, "Of the keys tried, this one saves the most. Name another with --key.", hint
-}
-
-func (t *table) grow(from trial, partners []trial) trial {
-	for len(from.key) < maxKeyColumns {
-		best := trial{saved: from.saved + worthwhile*t.flat}
-		for _, partner := range partners {
-			if slices.Contains(from.key, partner.key[0]) {
-				continue
-			}
-			key := slices.Concat(from.key, partner.key)
-			if saved, _ := t.saving(key); saved > best.saved {
-				best = trial{key, saved}
-			}
-		}
-		if best.key == nil {
-			break
-		}
-		from = best
-	}
-	return from
+	return columns
 }

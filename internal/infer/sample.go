@@ -2,35 +2,46 @@ package infer
 
 import (
 	"bufio"
-	"encoding/binary"
+	"cmp"
+	"context"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"maps"
 	"slices"
-	"unicode/utf8"
+	"strings"
 
-	"github.com/go-faster/jx"
 	"github.com/klauspost/compress/s2"
 
 	"nestd/internal/files"
+	"nestd/proto/decode"
+	"nestd/proto/spec"
+	"nestd/proto/value"
 )
 
-// maxEvents bounds the time that init takes, and the memory for its hashes of ids and rows.
+// maxEvents bounds the time that init takes, and the memory for its hashes of ids.
 const maxEvents = 2_000_000
 
-// sample holds the events in a temporary file, since they are read several times and may come from a pipe.
+// sample holds the records in a temporary file, since they are read several times and may come from a pipe.
 type sample struct {
-	spool    *os.File
+	spool    *files.TempFile
 	size     int64
+	records  int
 	progress io.Writer
-	files    []string
-	events   int
-	cut      bool // there were more than maxEvents
-	broken   tally
+	decoding decode.Options
+
+	firstFile  string
+	types      []*spec.Field // that the first file declares
+	table      bool          // the first file is a CSV table, whose cells are all strings
+	semicolons bool          // that separate its cells
+
+	events int // that can be decoded; set by each
+	broken tally
+	cut    bool // there were more than maxEvents
 }
 
-// place is where an event starts.
+// place is where a record starts.
 type place struct {
 	file string
 	line int64
@@ -45,53 +56,62 @@ type tally struct {
 }
 
 func (t *tally) add(fault string) {
-	if t.n++; t.n == 1 {
+	t.n++
+	if t.n == 1 {
 		t.first = fault
 	}
 }
 
-// frame stands before each event in the spool.
-type frame struct{ File, Line, Size int64 }
+// spooled is a record in the temporary file.
+type spooled struct {
+	Data   []byte
+	File   string // empty if it is that of the record before
+	Line   int64
+	ID     files.ID
+	Saved  *files.Saved
+	Broken string
+}
 
-func takeSample(reader *files.Reader, progress io.Writer) (*sample, error) {
-	spool, err := os.CreateTemp("", "nestd-init-")
+// takeSample reads the files. With no reader, the sample is empty.
+func takeSample(ctx context.Context, reader *files.Reader, progress io.Writer, schema decode.Schema) (*sample, error) {
+	spool, err := files.NewTempFile()
 	if err != nil {
-		return nil, fmt.Errorf("keep the sample: %w; set TMPDIR to a writable directory", err)
+		return nil, fmt.Errorf("keep the sample: %w", err)
 	}
-	_ = os.Remove(spool.Name()) // so that even a killed process leaves no events behind; Windows waits for close
-	s := &sample{spool: spool, progress: progress}
-	if err = s.fill(reader); err == nil {
-		err = s.check()
+	s := &sample{spool: spool, progress: progress, decoding: decode.Options{Schema: schema}}
+	if reader == nil {
+		return s, nil
 	}
-	if err != nil {
-		s.close()
+	defer reader.Close()
+	if err := s.fill(ctx, reader); err != nil {
+		spool.Discard()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *sample) fill(reader *files.Reader) (err error) {
-	defer reader.Close()
+func (s *sample) fill(ctx context.Context, reader *files.Reader) (err error) {
 	out := s2.NewWriter(s.spool, s2.WriterConcurrency(1))
-	var decoder jx.Decoder
-	for err == nil {
+	encoder, file := gob.NewEncoder(out), ""
+	for err == nil && s.records <= maxEvents {
 		record, readErr := reader.Next()
-		if s.cut = readErr == nil && s.events == maxEvents; s.cut || errors.Is(readErr, io.EOF) {
+		if errors.Is(readErr, io.EOF) {
 			break
+		} else if err := cmp.Or(readErr, ctx.Err()); err != nil {
+			return err
 		}
-		if readErr != nil {
-			return readErr
+		if s.records == 0 {
+			s.firstFile, s.types, s.table, s.semicolons = record.File, record.Types, record.Separator != 0, record.Separator == ';'
 		}
-		switch decoder.ResetBytes(record.Data); {
-		case record.Err != nil:
-			s.broken.add(record.Err.Error())
-		case !utf8.Valid(record.Data):
-			s.broken.add(record.Where() + ": the text is not UTF-8: convert it, as in `iconv -f cp1252 -t utf-8`")
-		case decoder.Validate() != nil:
-			s.broken.add(record.Where() + ": not valid JSON: look for NaN, single quotes, or a comma too many or too few")
-		default:
-			err = s.add(out, record)
+		entry := spooled{Data: record.Data, Line: record.Line, ID: record.ID, Saved: record.Saved}
+		if record.File != file {
+			entry.File, file = record.File, record.File
 		}
+		if record.Err != nil {
+			entry.Broken = errors.Unwrap(record.Err).Error()
+		}
+		s.records++
+		err = encoder.Encode(&entry)
 	}
 	if err = errors.Join(err, out.Close()); err != nil {
 		return fmt.Errorf("keep the sample: %w; set TMPDIR to a directory with more room", err)
@@ -100,18 +120,94 @@ func (s *sample) fill(reader *files.Reader) (err error) {
 	return err
 }
 
-func (s *sample) add(out io.Writer, record *files.Record) error {
-	if len(s.files) == 0 || s.files[len(s.files)-1] != record.File {
-		s.files = append(s.files, record.File)
-	}
-	s.events++
-	if err := binary.Write(out, binary.LittleEndian, frame{int64(len(s.files) - 1), record.Line, int64(len(record.Data))}); err != nil {
-		return err
-	}
-	_, err := out.Write(record.Data)
-	return err
+// replay reads the sample's records again, as a files.Reader does.
+type replay struct {
+	decoder  *gob.Decoder
+	progress *files.Progress
+	left     int
+	record   files.Record
 }
 
+func (s *sample) replay(label string) *replay {
+	progress := files.NewProgress(s.progress, label, s.size)
+	in := bufio.NewReader(s2.NewReader(progress.Watch(io.NewSectionReader(s.spool, 0, s.size))))
+	return &replay{decoder: gob.NewDecoder(in), progress: progress, left: s.records}
+}
+
+func (r *replay) Next() (*files.Record, error) {
+	if r.left == 0 {
+		return nil, io.EOF
+	}
+	entry := spooled{Data: r.record.Data[:0], File: r.record.File}
+	if err := r.decoder.Decode(&entry); err != nil {
+		return nil, fmt.Errorf("read the sample's temporary copy: %w", err)
+	}
+	r.left--
+	r.record = files.Record{Data: entry.Data, File: entry.File, Line: entry.Line, ID: entry.ID, Saved: entry.Saved}
+	if entry.Broken != "" {
+		r.record.Err = fmt.Errorf("%s: %w", r.record.Where(), errors.New(entry.Broken))
+	}
+	return &r.record, nil
+}
+
+func (r *replay) Close() { r.progress.Clear() }
+
+// each visits the events that can be decoded, and counts them and the others.
+// It ends the sample at the first record past maxEvents.
+func (s *sample) each(ctx context.Context, label string, visit func(*decode.Tape, place)) error {
+	decoder, records := decode.New(s.decoding), s.replay(label)
+	defer records.Close()
+	s.events, s.broken = 0, tally{}
+	for records.left > 0 {
+		if s.events+s.broken.n >= maxEvents {
+			s.records, s.cut = s.records-records.left, true
+			break
+		}
+		record, err := records.Next()
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		if record.Err != nil {
+			s.broken.add(record.Err.Error())
+			continue
+		}
+		message := decode.Message{Data: record.Data}
+		if record.Saved != nil {
+			message.Attributes = record.Saved.Attributes
+		}
+		decoder.Open(&message)
+		for event := decoder.Next(); event != nil; event = decoder.Next() {
+			if event.Err != nil {
+				s.broken.add(record.Where() + ": " + event.Err.Reason)
+				continue
+			}
+			s.events++
+			addAttributes(&event.Tape, message.Attributes)
+			visit(&event.Tape, place{record.File, record.Line})
+		}
+	}
+	return nil
+}
+
+// attributesKey holds a message's attributes as if they were an object in its event. No event has it: it is not UTF-8.
+const attributesKey = "\xff" + string(spec.Attribute)
+
+// addAttributes adds the attributes that the producer set.
+func addAttributes(event *decode.Tape, attributes map[string]string) {
+	if len(attributes) == 0 {
+		return
+	}
+	object := event.Begin([]byte(attributesKey), value.KindObject)
+	for _, key := range slices.Sorted(maps.Keys(attributes)) {
+		if !strings.HasPrefix(key, "goog") && !strings.HasPrefix(key, "nestd_") {
+			event.Add([]byte(key), value.KindString, []byte(attributes[key]))
+		}
+	}
+	event.Finish(object)
+	event.Finish(0)
+}
+
+// check refuses a sample that says too little. It follows a call of each.
 func (s *sample) check() error {
 	switch {
 	case s.broken.n > s.events:
@@ -122,42 +218,11 @@ func (s *sample) check() error {
 	return nil
 }
 
-func (s *sample) warnings() (warnings []string) {
+func (s *sample) warn(w *warnings) {
 	if s.broken.n > 0 {
-		warnings = append(warnings, fmt.Sprintf("left out %s, which would be dead letters under any config. The first is %s",
-			count(s.broken.n, "broken record"), s.broken.first))
+		w.add("left out %s, which would be dead letters under any config. The first is %s", count(s.broken.n, "broken record"), s.broken.first)
 	}
 	if s.cut {
-		warnings = append(warnings, "only the first "+count(maxEvents, "event")+" were read; try the config on the rest with nestd plan")
+		w.add("only the first %s were read; try the config on the rest with nestd plan", count(s.events, "event"))
 	}
-	return warnings
-}
-
-// each visits every event. Its bytes are valid during the call.
-func (s *sample) each(label string, visit func(event []byte, at place) error) error {
-	progress := files.NewProgress(s.progress, label, s.size)
-	defer progress.Clear()
-	in := bufio.NewReader(s2.NewReader(progress.Watch(io.NewSectionReader(s.spool, 0, s.size))))
-	var event []byte
-	for range s.events {
-		var f frame
-		err := binary.Read(in, binary.LittleEndian, &f)
-		if err == nil {
-			event = slices.Grow(event[:0], int(f.Size))[:f.Size]
-			_, err = io.ReadFull(in, event)
-		}
-		if err != nil {
-			return fmt.Errorf("read the sample's temporary copy: %w", err)
-		}
-		at := place{s.files[f.File], f.Line}
-		if err := visit(event, at); err != nil {
-			return fmt.Errorf("%s: %w", at, err)
-		}
-	}
-	return nil
-}
-
-func (s *sample) close() {
-	s.spool.Close()
-	_ = os.Remove(s.spool.Name())
 }

@@ -2,114 +2,254 @@ package infer
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 
 	"nestd/proto/spec"
 	"nestd/proto/value"
 )
 
-const orPublishTime = "name another field with --time, or use --time " + string(spec.PublishTime)
+const orOtherTime = "name another field with --time, or use --time " + string(spec.PublishTime)
 
-func (d *design) chooseTime() (err error) {
-	if d.Time == string(spec.PublishTime) {
-		return nil
-	}
-	if d.Time != "" {
-		if d.time, err = d.find("--time", d.Time); err != nil {
-			return err
+// eventTime is where an event's time comes from. With no column, it is the message's publish time.
+type eventTime struct {
+	*column
+	clock *column // the time of day, if column has only the date
+}
+
+// timeChooser finds the field that says when an event happened.
+type timeChooser struct {
+	*fields
+	options  *Options
+	orders   *orderChooser
+	warnings *warnings
+}
+
+func (t timeChooser) choose() (chosen eventTime, err error) {
+	switch t.options.Time {
+	case string(spec.PublishTime):
+		return chosen, nil
+	case "":
+		chosen.column = t.likeliest()
+	default:
+		if chosen.column, err = t.find("--time", t.options.Time); err != nil {
+			return chosen, err
 		}
-	} else if d.time = d.likeliestTime(); d.time == nil {
-		d.warn("no field holds a time, so events are filed under the day on which they are published")
-		return nil
 	}
-	c := d.time
+	if chosen.column == nil {
+		return chosen, t.explainNoTime()
+	}
+	if err := t.readAsTime(chosen.column); err != nil {
+		return chosen, err
+	}
+	if chosen.clock, err = t.findClock(chosen.column); err != nil {
+		return chosen, err
+	}
+	chosen.spec.Type, chosen.note = value.Timestamp, "" // as a DATE it would cost another column, for the time
+	if chosen.clock != nil {
+		chosen.spec.Type = value.Date
+	}
+	return chosen, nil
+}
+
+// readAsTime gives the column a reading as times, or says why it has none.
+func (t timeChooser) readAsTime(c *column) error {
+	if t.events == 0 {
+		return nil // only a schema is known
+	}
 	r := timeReading(c)
 	switch {
+	case c.scalar.values == 0:
+		return fmt.Errorf("%s has no value in the sample: %s", c.label(), orOtherTime)
 	case r == nil:
-		return fmt.Errorf("%s does not hold times that can be read, such as 2026-03-04 05:06:07 or epoch numbers: "+
-			"write them so (in a spreadsheet, format the cells as dates), %s", c.label(), orPublishTime)
-	case r.misfits > 0 && d.Time == "":
+		return t.unreadable(c, value.Timestamp)
+	case r.misfits > 0 && t.options.Time == "":
 		return fmt.Errorf("%s: %s is not a time here, though it is in most events: correct or remove that (%s in all), "+
-			"accept dead letters with --time %[2]q, %[4]s", r.firstMisfit, c.label(), count(r.misfits, "event"), orPublishTime)
+			"accept dead letters with --time %[2]q, %[4]s", r.firstMisfit, c.label(), count(r.misfits, "event"), orOtherTime)
+	case r.use == forDayCount:
+		t.warnings.add("%s is taken for a count of days (unit: %s); check that %s is such a date", c.label(), r.spec.Unit, c.scalar.first)
 	}
-	if c.reading == nil || c.reading.spec.Type != value.Timestamp {
-		c.read(r)
-		if err := d.settleOrder(c); err != nil {
-			return err
+	if c.reading != nil && c.reading.spec.Type == value.Timestamp {
+		return nil
+	}
+	c.read(r)
+	return t.orders.settle(c)
+}
+
+// zoneAbbreviation finds EST, and not AM or PM, after a time.
+var zoneAbbreviation = regexp.MustCompile(`:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])? ?([A-Z]{3,5})\b`)
+
+func (t timeChooser) unreadable(c *column, typ value.Type) error {
+	s := c.scalar
+	fix := `give its spelling with --time-format, such as --time-format '%d.%m.%Y %H:%M'`
+	if zone := zoneAbbreviation.FindStringSubmatch(s.first); zone != nil && typ == value.Timestamp && zone[1] != "UTC" && zone[1] != "GMT" {
+		fix = zone[1] + " names different zones in different places, so give the place with --timezone, such as --timezone America/New_York"
+	} else if typ == value.Time {
+		fix = "write them as 17:06:07, or use the date alone with --time-of-day " + none
+	}
+	return fmt.Errorf("%s: cannot read the times in %s, the first of which is %.60q: %s; or %s", s.firstAt, c.label(), s.first, fix, orOtherTime)
+}
+
+// explainNoTime refuses a sample whose time is there in a form that cannot be used. Otherwise it warns.
+func (t timeChooser) explainNoTime() error {
+	var parts []*column
+	for _, c := range t.singles() {
+		if c.spec.Type == value.Time && c.words.mentions(clockWords) {
+			return fmt.Errorf("%s holds a time of day, and no field holds its date: add one, or use --time %s", c.label(), spec.PublishTime)
+		}
+		if len(c.words) == 1 && calendarWords[c.words[0]] {
+			parts = append(parts, c)
 		}
 	}
-	c.spec.Type, c.note = value.Timestamp, "" // as a DATE it would cost another column, for the time
-	if c.scalar.blanks > 0 && !d.hasBlankText() {
-		d.nulls = append(d.nulls, "") // or also would not take over from an empty time
+	if len(parts) >= 2 {
+		return fmt.Errorf("the time is spread over %s, which cannot be joined: add a field with the whole date, or use --time %s",
+			labels(parts), spec.PublishTime)
 	}
-	if n := d.missing(c); n > 0 {
-		d.warn(fmt.Sprintf("%s is missing in %s; those are filed under the day on which they are published", c.label(), count(n, "event")))
-	}
+	t.warnings.add("no field holds a time, so events are filed under the day on which they are published")
 	return nil
 }
 
-func (d *design) hasBlankText() bool {
-	for c := range leaves(d.columns) {
-		if c.spec.Type == value.String && c.scalar.blanks > 0 {
-			return true
-		}
-	}
-	return false
+// timeReading gives the column's best reading as times, or nil.
+func timeReading(c *column) *reading {
+	return c.scalar.nearest(func(r *reading) bool {
+		named := c.words.endsIn(instantEndings) || c.words.isTime() && c.scalar.pointed > 0
+		return r.spec.Type == value.Timestamp && (r.use != forDayCount || named)
+	})
 }
 
-// timeReading gives the reading as times that has the fewest misfits, unless they are many.
-func timeReading(c *column) (best *reading) {
-	for _, r := range c.scalar.readings {
-		if r.spec.Type == value.Timestamp && r.nearlyFits(c.scalar) && (best == nil || r.misfits < best.misfits) {
-			best = r
-		}
-	}
-	return best
-}
+var (
+	// looksLikeTime matches text with a date or a clock in it, in any spelling.
+	looksLikeTime = regexp.MustCompile(`\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d:\d\d|\d\pL{3}\d|\pL{3}\.? \d`)
+	startsAsTime  = regexp.MustCompile(`^\W?\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\W{1,2}\d\d?[:.]\d\d.{0,20}$`)
+	epochEndings  = wordSet("start started sent received ms millis seen")
+	plainTimeName = regexp.MustCompile(`^(event )?(time ?stamp|tstamp|ts|time|date ?time|date)( (utc|ms|us|ns|micros|millis))?$`)
+)
 
-// likeliestTime prefers a field that every event has, with a clock, and named for the event's start.
-func (d *design) likeliestTime() (best *column) {
+// likeliest gives the field that is most surely the event's own time, even if its values cannot be read.
+func (t timeChooser) likeliest() (best *column) {
 	bestScore := 0.0
-	for _, c := range d.columns {
-		if !c.single() || c.scalar.values == 0 {
-			continue
-		}
-		score := 0.0
-		switch r := timeReading(c); {
-		case r == nil && c.endsIn("timestamp ts date datetime"):
-			score = 1 // so that the user hears why it will not do
-		case r == nil:
-		case r.use == forTimes && !c.namedAsTime():
-			if r.misfits == 0 && !c.namedAsID() && !c.namedAsEntity() && !c.namedAsCode() && c.endsIn("start started sent received ms millis seen") {
-				score = 2
-			}
-		default:
-			score = 20 + nameScore(c) - 15*float64(d.missing(c))/float64(d.sample.events)
-			if r.hasClock {
-				score += 3
-			}
-		}
-		if score > bestScore {
+	for _, c := range t.singles() {
+		if score := t.score(c); score > bestScore {
 			best, bestScore = c, score
 		}
 	}
 	return best
 }
 
-func nameScore(c *column) float64 {
-	score := -0.5 * float64(len(c.path)-1)
-	for _, hint := range []struct {
-		words  string
-		weight float64
-	}{
-		{"event occurred happened", 3},
-		{"time timestamp tstamp ts datetime date at", 2},
-		{"start started begin pickup created", 1},
-		{"end ended dropoff updated modified received ingested processed loaded etl server", -2},
-		{"birth birthday dob born expires expiry expiration due signup registered first last previous since user account", -4},
-	} {
-		if c.mentions(hint.words) {
+// score is 0 for a field that is no time, and small for one that is tried only if there is no other.
+func (t timeChooser) score(c *column) float64 {
+	const sure, lastResort = 50, 1
+	s, r := c.scalar, timeReading(c)
+	score := sure + timeNameScore(c) - 30*t.missingShare(c)
+	named := c.words.endsIn(instantEndings) || plainTimeName.MatchString(strings.Join(c.words, " "))
+	switch declared := c.declaredType(); {
+	case t.events == 0 && (declared == value.Timestamp || declared == value.Datetime):
+		return score + 3
+	case t.events == 0 && (declared == value.Date || named && (declared == value.String || declared == value.Int64)):
+		return score
+	case s.values == 0, c.spec.Type == value.Time, c.spec.Type == value.Bool:
+		return 0
+	case r == nil && c.words.isTime() && startsAsTime.MatchString(s.first):
+		return score + 2
+	case r == nil && (c.words.isTime() && looksLikeTime.MatchString(s.first) || startsAsTime.MatchString(s.first)):
+		return lastResort + score/100
+	case r == nil && named && strings.ContainsAny(s.first, digits):
+		return lastResort
+	case r == nil:
+		return 0
+	case r.use != always && !c.words.isTime():
+		if r.misfits == 0 && (c.words.endsIn(epochEndings) || t.options.TimeFormat != "" && r.spec.Format == t.options.TimeFormat) {
+			return 2 * lastResort
+		}
+		return 0
+	}
+	if r.hasClock || t.likeliestClock(c) != nil {
+		score += 3
+	}
+	if r.isSorted() {
+		score += 3.5 // a file is usually in the order of its events
+	}
+	if r.least == r.greatest && s.values > 1 {
+		score -= 5
+	}
+	return score
+}
+
+// timeHints weigh the words in the name of a field of times.
+var timeHints = []struct {
+	words  vocabulary
+	weight float64
+}{
+	{wordSet("event occurred happened derived observed measured"), 3},
+	{wordSet("time timestamp tstamp ts datetime date at"), 2},
+	{wordSet("start started begin pickup created"), 1},
+	{wordSet("end ended stop dropoff updated modified original"), -2},
+	{loadWords, -9},
+	{wordSet("birth birthday dob born expires expiry expiration due signup registered joined first last previous next since user account"), -9},
+}
+
+func timeNameScore(c *column) float64 {
+	score := -3 * float64(len(c.path)-1)
+	if plainTimeName.MatchString(strings.Join(c.words, " ")) {
+		score += 4
+	}
+	for _, hint := range timeHints {
+		if c.words.mentions(hint.words) {
 			score += hint.weight
 		}
 	}
 	return score
+}
+
+var clockWords = wordSet("time clock uhrzeit zeit heure hora")
+
+// findClock gives the time of day that goes with a field of dates, or nil.
+func (t timeChooser) findClock(date *column) (clock *column, err error) {
+	hasOwnClock := date.reading != nil && date.reading.pastMidnight || date.reading == nil && date.spec.Type != value.Date
+	switch flag := t.options.TimeOfDay; {
+	case flag == none || flag == "" && hasOwnClock:
+		return nil, nil
+	case flag == "":
+		clock = t.likeliestClock(date)
+	default:
+		clock, err = t.find("--time-of-day", flag)
+	}
+	if clock == nil || t.events == 0 {
+		return clock, err
+	}
+	r := clockReading(clock)
+	if r == nil {
+		return nil, t.unreadable(clock, value.Time)
+	}
+	clock.read(r)
+	return clock, nil
+}
+
+func clockReading(c *column) *reading {
+	return c.scalar.nearest(func(r *reading) bool { return r.spec.Type == value.Time })
+}
+
+// likeliestClock gives the field of times of day that is named like a field of dates, as crash_time is like crash_date.
+func (t timeChooser) likeliestClock(date *column) *column {
+	stem := func(c *column) name {
+		return slices.DeleteFunc(slices.Clone(c.words), func(word string) bool { return timeWords[word] || clockWords[word] || word == "day" })
+	}
+	var only []*column
+	for _, c := range t.singles() {
+		isClock := c.spec.Type == value.Time || clockReading(c) != nil || timeReading(c) == nil && strings.Contains(c.scalar.first, ":")
+		if c == date || !isClock || !c.words.mentions(clockWords) || t.missingShare(c) > 0.5 {
+			continue
+		}
+		if slices.Equal(stem(c), stem(date)) {
+			return c
+		}
+		if c.spec.Type == value.Time && (len(stem(c)) == 0 || len(stem(date)) == 0 && timeNameScore(c) > 2) {
+			only = append(only, c)
+		}
+	}
+	if len(only) == 1 {
+		return only[0]
+	}
+	return nil
 }

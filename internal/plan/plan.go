@@ -45,6 +45,7 @@ type Report struct {
 	// Backlog is what dev and backfill write: the files in their own order, cut by size alone.
 	Backlog     Outcome  `json:"backlog"`
 	DeadLetters []Reason `json:"dead_letters"`
+	Remarks     []string `json:"remarks"` // on parts of the config that had no effect, or lost values
 	Windows     []Line   `json:"windows"` // the longest first
 	Costs       *Costs   `json:"costs"`
 	Advice      []Advice `json:"advice"`
@@ -96,9 +97,9 @@ func Run(ctx context.Context, reader *files.Reader, o Options) (_ *Report, err e
 	if r.Windows, err = lines(o.Layout.Pipeline.Window, o.Windows); err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "nestd-plan-")
+	dir, err := scratchDir()
 	if err != nil {
-		return nil, fmt.Errorf("no room for the sample: %w; set TMPDIR to a writable directory", err)
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	sorted, err := newSorter(filepath.Join(dir, "events"), runBytes)
@@ -108,6 +109,9 @@ func Run(ctx context.Context, reader *files.Reader, o Options) (_ *Report, err e
 	defer sorted.close()
 	rejected, err := r.read(ctx, reader, sorted, filepath.Join(dir, "backlog"), o)
 	if err != nil {
+		return nil, err
+	}
+	if err := sorted.flush(); err != nil {
 		return nil, err
 	}
 
@@ -136,6 +140,25 @@ func Run(ctx context.Context, reader *files.Reader, o Options) (_ *Report, err e
 	}
 	r.advise(o)
 	return r, nil
+}
+
+// Backlog reads the sample as dev and backfill would. Its report has no windows, costs or advice.
+func Backlog(ctx context.Context, records files.Source, layout *proto.Layout, now time.Time) (*Report, error) {
+	dir, err := scratchDir()
+	if err != nil {
+		return nil, err
+	}
+	r := &Report{Version: 1, Pipeline: layout.Pipeline.Name}
+	_, err = r.read(ctx, records, nil, filepath.Join(dir, "backlog"), Options{Layout: layout, Now: now})
+	return r, errors.Join(err, os.RemoveAll(dir))
+}
+
+func scratchDir() (string, error) {
+	dir, err := os.MkdirTemp("", "nestd-plan-")
+	if err != nil {
+		return "", fmt.Errorf("no room for the sample: %w; set TMPDIR to a writable directory", err)
+	}
+	return dir, nil
 }
 
 func (r *Report) line(match func(Line) bool) *Line {

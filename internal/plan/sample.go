@@ -62,17 +62,19 @@ func (rs reasons) list() []Reason {
 type sampling struct {
 	Sample
 	backlog     *simulator
-	sorted      *sorter
+	sorted      *sorter // nil if no replay follows
 	mapper      *feed.Mapper
 	streamable  proto.Days
 	days        map[int32]int64 // events
 	compression compressionMeter
+	dataBytes   int64 // of the records, in which saved messages may have been decoded
 	rejected    int64 // events that the mapper made dead letters
 }
 
 // read returns how many events the mapper rejected.
-func (r *Report) read(ctx context.Context, reader *files.Reader, sorted *sorter, dir string, o Options) (rejected int64, err error) {
-	backlog, err := openSimulator(setup{config: *o.Layout.Pipeline, dir: dir, batch: true})
+func (r *Report) read(ctx context.Context, reader files.Source, sorted *sorter, dir string, o Options) (rejected int64, err error) {
+	coverage := proto.NewCoverage()
+	backlog, err := openSimulator(setup{config: *o.Layout.Pipeline, dir: dir, batch: true, coverage: coverage})
 	if err != nil {
 		return 0, err
 	}
@@ -82,22 +84,24 @@ func (r *Report) read(ctx context.Context, reader *files.Reader, sorted *sorter,
 		backlog: backlog, sorted: sorted, mapper: feed.NewMapper(o.Layout, o.Now, proto.AllDays),
 		streamable: o.Layout.Streamable(o.Now), days: map[int32]int64{},
 	}
+	s.mapper.Coverage = coverage
 	if err := s.readAll(ctx, reader); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(sorted.flush(), backlog.commit(), backlog.WriteAll(ctx)); err != nil {
+	if err := errors.Join(backlog.commit(), backlog.WriteAll(ctx)); err != nil {
 		return 0, err
 	}
-	s.Read, s.Days, s.CompressedBytes = backlog.Store().Stats().Received+s.rejected, len(s.days), s.compression.estimate(s.JSONBytes)
+	s.Read, s.Days, s.CompressedBytes = backlog.Store().Stats().Received+s.rejected, len(s.days), s.compression.estimate(s.dataBytes)
 	if s.Read == 0 {
 		return 0, errors.New("the sample has no events: give a file of JSON objects, or a table with rows below its header")
 	}
 	r.Sample, r.Backlog, r.DeadLetters = s.Sample, backlog.outcome(), backlog.deadLetters.list()
 	r.Backlog.Dead += s.rejected
+	r.Remarks = Remarks(o.Layout, coverage)
 	return s.rejected, nil
 }
 
-func (s *sampling) readAll(ctx context.Context, reader *files.Reader) error {
+func (s *sampling) readAll(ctx context.Context, reader files.Source) error {
 	for ctx.Err() == nil {
 		record, err := reader.Next()
 		if errors.Is(err, io.EOF) {
@@ -105,7 +109,12 @@ func (s *sampling) readAll(ctx context.Context, reader *files.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		s.JSONBytes += int64(len(record.Data))
+		s.dataBytes += int64(len(record.Data))
+		if record.Saved == nil {
+			s.JSONBytes += int64(len(record.Data))
+		} else {
+			s.JSONBytes += int64(record.Saved.Size)
+		}
 		s.compression.add(record.Data)
 		for b := range s.mapper.Events(record) {
 			if err := s.take(record, b); err != nil {
@@ -124,6 +133,9 @@ func (s *sampling) take(record *files.Record, b *proto.Batch) error {
 	}
 	for i := range b.Events {
 		s.describe(&b.Events[i])
+		if s.sorted == nil {
+			continue
+		}
 		if err := s.sorted.add(&b.Events[i]); err != nil {
 			return err
 		}

@@ -30,6 +30,9 @@ func (r *Report) sections() (all []section) {
 	if len(r.DeadLetters) > 0 {
 		all = append(all, r.deadLetterSection())
 	}
+	if len(r.Remarks) > 0 {
+		all = append(all, section{Title: "Check the config", Items: r.Remarks})
+	}
 	if r.Costs != nil {
 		all = append(all, r.costSection(), r.setupSection())
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"nestd/ingest"
+	"nestd/proto"
 	"nestd/proto/spec"
 	"nestd/window"
 )
@@ -33,6 +34,7 @@ type setup struct {
 	dir      string // "" keeps the store in memory
 	batch    bool   // as ingest.Options.Batch
 	distinct bool   // as window.Options.Distinct
+	coverage *proto.Coverage
 }
 
 const maxInMemory = 96 << 20
@@ -47,7 +49,7 @@ func openSimulator(o setup) (*simulator, error) {
 	}
 	s := &simulator{dir: o.dir, deadLetters: reasons{}}
 	s.Pipeline, err = ingest.Open(ingest.Options{
-		Config: &o.config, Store: store, Batch: o.batch, Now: func() time.Time { return s.now },
+		Config: &o.config, Store: store, Batch: o.batch, Coverage: o.coverage, Now: func() time.Time { return s.now },
 		Rows: ingest.CountingSink{Visit: s.countRows}, DeadLetters: ingest.CountingSink{Visit: s.countDeadLetters},
 	})
 	return s, err

@@ -47,7 +47,8 @@ func (p *Parser) readNumber(d *decimal, t Token) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.scratch = plain; !d.scan(plain) {
+	p.scratch = plain
+	if !d.scan(plain) {
 		return nil, errNumber
 	}
 	return plain, nil

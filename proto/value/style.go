@@ -66,7 +66,8 @@ func (s numberStyle) appendPlain(dst, text []byte) ([]byte, error) {
 	}
 	mark := s.mark
 	if mark == 0 {
-		if mark, ok = s.inferMark(&a, digits); !ok {
+		mark, ok = s.inferMark(&a, digits)
+		if !ok {
 			return dst, errSeparator
 		}
 	}
@@ -113,7 +114,8 @@ func appendUngrouped(dst, whole []byte) (_ []byte, ok bool) {
 	}
 	_, size := utf8.DecodeRune(rest)
 	for separator := rest[:size]; len(rest) > 0; {
-		if rest, ok = bytes.CutPrefix(rest, separator); !ok {
+		rest, ok = bytes.CutPrefix(rest, separator)
+		if !ok {
 			return dst, false
 		}
 		group, rest = cutDigits(rest)
@@ -169,7 +171,8 @@ func splitAmount(text []byte) (a amount, ok bool) {
 				signs++
 				a.negative = r != '+'
 			default:
-				if size = bytes.IndexFunc(affix, endsUnit); size < 0 {
+				size = bytes.IndexFunc(affix, endsUnit)
+				if size < 0 {
 					size = len(affix)
 				}
 				// Only a code may follow another currency mark, as in "$5 USD".

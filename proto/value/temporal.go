@@ -74,7 +74,8 @@ func (p *Parser) readStandard(t Token) (int64, error) {
 	err := errDatetimeNumber
 	if typ != Datetime {
 		var micros int64
-		if micros, err = p.readEpoch(&d); err == nil {
+		micros, err = p.readEpoch(&d)
+		if err == nil {
 			return p.convertEpoch(micros)
 		}
 	}

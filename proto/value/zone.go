@@ -89,7 +89,8 @@ func (c *zoneCache) find(name []byte) *zone {
 		if *c == nil || len(*c) == maxZones {
 			*c = zoneCache{}
 		}
-		if z = loadZone(string(name)); z == nil {
+		z = loadZone(string(name))
+		if z == nil {
 			z = loadZone(titleCase(name))
 		}
 		(*c)[string(name)] = z
