@@ -28,7 +28,7 @@ var repository = os.DirFS("../..")
 func shipped(t *testing.T, pattern string) map[string]string {
 	texts, matches := map[string]string{}, regexp.MustCompile(pattern).MatchString
 	err := fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && slices.Contains([]string{".git", ".terraform"}, entry.Name()) {
+		if err == nil && entry.IsDir() && slices.Contains([]string{".git", ".terraform", "node_modules"}, entry.Name()) {
 			return fs.SkipDir
 		} else if err == nil && !entry.IsDir() && matches(name) {
 			var text []byte

@@ -58,6 +58,22 @@ func TestCompression(t *testing.T) {
 	}
 }
 
+func TestBatchesOfEverySize(t *testing.T) {
+	sized, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
+	var text strings.Builder
+	for n := 1; text.Len() < 1<<21; n++ {
+		fmt.Fprintf(&text, "{\"trip\":\"%x\",\"company\":\"Blue Cab\"}\n", n*n)
+		if n&(n-1) != 0 {
+			continue
+		}
+		for _, data := range [][]byte{gzipped(text.String()), zstdStream(text.String()), sized.EncodeAll([]byte(text.String()), nil)} {
+			if got := events(t, New(Options{}), &Message{Data: data}); strings.Join(got, "\n")+"\n" != text.String() {
+				t.Fatalf("%d events in %.4q came back as %d", n, data, len(got))
+			}
+		}
+	}
+}
+
 func TestExpansionLimit(t *testing.T) {
 	mebibyte := strings.Repeat(" ", 1<<20-2) + "{}"
 	for name, compress := range map[string]func(string) []byte{"gzip": gzipped, "zstd": zstdStream} {

@@ -1,8 +1,12 @@
 package decode
 
 import (
+	"strings"
+
 	jxerrors "github.com/go-faster/errors"
 	"github.com/go-faster/jx"
+
+	"nestd/proto/value"
 )
 
 // jx would record a stack frame at each level of each broken message, for errors that nobody reads.
@@ -60,16 +64,14 @@ func (c *cursor) next(t *Tape) (part, bool) {
 			end = start + len(raw)
 		}
 	}
-	if end != bad && isScalarStart(c.text[start]) && isScalarStart(byteAt(c.text, end)) {
-		end = bad // two words or numbers with nothing between them, as in 2026-04-01
+	if end != bad && t.Items[root].Kind == value.KindNumber && end < len(c.text) && strings.IndexByte(" \t\r\n,]", c.text[end]) < 0 {
+		end = bad // the number is the start of something else, such as 2026-04-01
 	}
 	if c.at = end; end == bad {
 		return part{}, false
 	}
 	return part{c.text[start:end], err}, true
 }
-
-func isScalarStart(c byte) bool { return c == '-' || c-'0' < 10 || c-'a' < 26 }
 
 // aheadItems is how much of a sequence is kept from checking it: 2 MiB, or about a thousand ordinary events.
 const aheadItems = 1 << 15

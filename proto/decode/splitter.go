@@ -39,7 +39,7 @@ func (s *splitter) first(t *Tape, text []byte) (part, bool) {
 		_, ok = s.next(t)
 	}
 	var err *Error
-	switch emptyList := s.parts == 0 && len(trim(text)) > 0; {
+	switch emptyList := s.parts == 0 && bytes.ContainsRune(text, '['); {
 	case s.objects == 0 && !emptyList:
 		err = t.ReadJSON(text)
 	case s.parts > MaxMessageEvents:

@@ -43,6 +43,8 @@ func TestSplitting(t *testing.T) {
 		"1\n2\nx":                        {"bad_json: 1\n2\nx"},
 		" ":                              {"bad_json:  "},
 		"":                               {"bad_json: "},
+		"\n\uFEFF":                       {"bad_json: \n\uFEFF"},
+		"17{}":                           {"bad_json: 17{}"},
 		"[ ]":                            nil,
 	} {
 		if got := events(t, d, &Message{Data: []byte(data), Position: 3}); !slices.Equal(got, want) {
