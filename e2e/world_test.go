@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -41,8 +42,10 @@ type world struct {
 	sub    *broker.Subscription
 	state  string // a directory, or "none"
 	config string // its path
-	log    *zap.Logger
-	logs   *observer.ObservedLogs
+	// writeAPI, if set, is the address of a proxy for it.
+	writeAPI string
+	log      *zap.Logger
+	logs     *observer.ObservedLogs
 }
 
 func newWorld(t *testing.T) *world { return newWorldWith(t, broker.Options{}) }
@@ -88,7 +91,7 @@ func (w *world) must(err error) {
 }
 
 func (w *world) endpoints() gcp.Endpoints {
-	return gcp.Endpoints{PubSub: w.cloud.GRPCAddr, BigQuery: w.cloud.RESTURL, Storage: w.cloud.GRPCAddr, Buckets: w.cloud.RESTURL}
+	return gcp.Endpoints{PubSub: w.cloud.GRPCAddr, BigQuery: w.cloud.RESTURL, Storage: cmp.Or(w.writeAPI, w.cloud.GRPCAddr), Buckets: w.cloud.RESTURL}
 }
 
 func topic(name string) string { return "projects/acme/topics/" + name }

@@ -189,6 +189,10 @@ func (m *memoryTable) values() (ns []int64) {
 	return ns
 }
 
+type blindSink struct{ Sink }
+
+func (s blindSink) NewWriter() SinkWriter { return struct{ SinkWriter }{s.Sink.NewWriter()} }
+
 func isPoisoned(row record) bool {
 	for _, e := range row.all("e") {
 		if e.get("text").text == "poison" {
@@ -222,7 +226,9 @@ type harness struct {
 	yaml    string
 	storage window.Options
 	options Options
-	stop    func() // does what SIGTERM does, and closes the store
+	// blind hides from the pipeline that the sink of rows can validate them, as load jobs cannot.
+	blind bool
+	stop  func() // does what SIGTERM does, and closes the store
 }
 
 // test runs body in a bubble, with a pipeline that is not started yet.
@@ -257,6 +263,9 @@ func (h *harness) open() {
 	h.check(err)
 	o := h.options
 	o.Config, o.Rows, o.DeadLetters = parsed.Pipelines[0], NewStreamSink(h.table, 0), NewStreamSink(h.deadLetters, 0)
+	if h.blind {
+		o.Rows = blindSink{o.Rows}
+	}
 	o.Store, err = window.Open(h.storage)
 	h.check(err)
 	h.Pipeline, err = Open(o)

@@ -115,6 +115,17 @@ func TestRowThatIsRejectedOnlyAsAWholeIsHalved(t *testing.T) {
 	})
 }
 
+func TestSinkThatCannotValidateIsHalvedDownToTheEvent(t *testing.T) {
+	test(t, AckWhenSynced, func(h *harness) {
+		h.table.rejects, h.blind = isPoisoned, true
+		h.start()
+		h.write(numbered(64, func(n int) bool { return n == 20 })+`{"k":"a"} {"k":"b"}`, 66)
+		if s := h.Status(); s.Written != 65 || s.Dead != 1 || s.AppendErrors[fault.BadRows] > 20 {
+			h.Errorf("got %+v", s)
+		}
+	})
+}
+
 func TestOverflowingSumsAreSplitWithoutAnExtraAppend(t *testing.T) {
 	test(t, AckWhenSynced, func(h *harness) {
 		const events = 5000

@@ -313,6 +313,37 @@ func TestPastTheBudget(t *testing.T) {
 	w.wantEach(5000)
 }
 
+func TestRepeatsAreFoundAfterWritingHasStartedEarly(t *testing.T) {
+	const distinct = 40_000 // whose ids take more than a daemon would spare of this budget
+	w := newWorld(t)
+	w.Budget = 2 << 20
+	w.Layout.Pipeline.ID = []spec.Path{{Keys: []string{"n"}}}
+	w.Layout = must(proto.NewLayout(w.Layout.Pipeline, proto.Numbering{}))
+	text := few(0, distinct)
+	w.want(fmt.Sprintf("%d read = %d written + 1000 duplicates + 0 skipped + 0 dead", distinct+1000, distinct), w.pipe(text+few(0, 1000)))
+	w.wantEach(distinct)
+	if !strings.Contains(w.notes.String(), "writing starts now") {
+		t.Errorf("writing did not start early: %s", &w.notes)
+	}
+}
+
+func TestEventsOfOneTimeKeepTheOrderOfTheFiles(t *testing.T) {
+	w := newWorld(t)
+	at, order := w.Now.UTC().Format(time.RFC3339), rand.New(rand.NewPCG(1, 0)).Perm(300)
+	var texts [2]string
+	for i, n := range order {
+		texts[i/150] += fmt.Sprintf(`{"n":%d,"at":%q}`+"\n", n, at)
+	}
+	w.want(written(300), w.file("b", texts[0]), w.file("a", texts[1]))
+	var row struct{ Sales []struct{ N int } }
+	if err := json.Unmarshal(w.Rows(sales)[0], &row); err != nil {
+		t.Fatal(err)
+	}
+	if !slices.EqualFunc(row.Sales, order, func(sale struct{ N int }, n int) bool { return sale.N == n }) {
+		t.Errorf("got %v, want %v", row.Sales, order)
+	}
+}
+
 func TestOneBackfillAtATime(t *testing.T) {
 	w := newWorld(t)
 	defer must(claim(tableDir(w.Options))).Close()

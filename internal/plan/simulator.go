@@ -37,13 +37,14 @@ type setup struct {
 	coverage *proto.Coverage
 }
 
-const maxInMemory = 96 << 20
+// A simulator's memory: its store's buffers, and the events that it may hold before it needs a disk.
+const storeMemory, maxInMemory = 36 << 20, 24 << 20
 
 var errOutgrown = errors.New("the replay needs a disk")
 
 func openSimulator(o setup) (*simulator, error) {
-	const memory, anyBudget = 96 << 20, math.MaxInt64 / 4
-	store, err := window.Open(window.Options{Dir: o.dir, FS: scratchFS{vfs.Default}, Budget: anyBudget, Memory: memory, Distinct: o.distinct})
+	const anyBudget = math.MaxInt64 / 4
+	store, err := window.Open(window.Options{Dir: o.dir, FS: scratchFS{vfs.Default}, Budget: anyBudget, Memory: storeMemory, Distinct: o.distinct})
 	if err != nil {
 		return nil, err
 	}
