@@ -72,7 +72,7 @@ func TestEventsBecomeOneRowPerEntityAndDay(t *testing.T) {
 func TestTablesAndViewsAreCreatedAsConfigured(t *testing.T) {
 	w := newWorld(t)
 	w.start(usual(held, "day: seen", "cluster_by: [user]", "partition: {expire: 30d}", "rollups: {total: {count: items}}", "summary: {by: [user]}"))
-	want := []string{table, table + "_daily", deadTable, table + "_flat", table + "_summary"}
+	want := []string{table, table + "_daily", deadTable, table + "_flat", table + "_summary", table + "_unnested"}
 	w.await("the tables and views", func() bool { return slices.Equal(w.bq.Tables(), want) })
 
 	rows, dead, month := w.bq.Table(table), w.bq.Table(deadTable), (30 * 24 * time.Hour).Milliseconds()

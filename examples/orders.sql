@@ -14,7 +14,7 @@ FROM `my-project.shop.orders_daily`, UNNEST(items) AS item
 WHERE day = '2026-05-01' AND EXISTS (SELECT 1 FROM UNNEST(payments) AS p WHERE p.kind = 'refund');
 -- [102,"desk"]
 
--- Events by kind. The order with no children has one row, of no kind.
+-- Events by kind. Those of kind order join no array, so _extras keeps their kind.
 SELECT kind, COUNT(*) AS events
 FROM `my-project.shop.orders_flat`
 WHERE day = '2026-05-01'
@@ -22,4 +22,4 @@ GROUP BY kind;
 -- ["item",3]
 -- ["payment",2]
 -- ["refund",1]
--- [null,1]
+-- ["order",4]

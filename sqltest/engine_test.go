@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	_ "github.com/goccy/googlesqlite"
 
@@ -20,7 +22,8 @@ import (
 // engine is an empty database, for one test.
 type engine struct {
 	*testing.T
-	db *sql.DB
+	db    *sql.DB
+	clock *atomic.Int64 // the last row's _written
 }
 
 func newEngine(t *testing.T) engine {
@@ -28,7 +31,9 @@ func newEngine(t *testing.T) engine {
 	check(t, err)
 	db.SetMaxOpenConns(1)
 	t.Cleanup(func() { db.Close() })
-	return engine{t, db}
+	e := engine{t, db, new(atomic.Int64)}
+	e.clock.Store(time.Now().Add(-time.Hour).UnixMicro())
+	return e
 }
 
 func check(t *testing.T, err error) {
@@ -42,7 +47,7 @@ func check(t *testing.T, err error) {
 func (e engine) fail(err error, statement string) {
 	e.Helper()
 	text := fmt.Sprint(err)
-	e.Fatalf("%s\n%.8000s", text[max(0, len(text)-280):], statement)
+	e.Fatalf("%s\n%.600s", text[max(0, len(text)-280):], statement)
 }
 
 func (e engine) exec(statement string) {

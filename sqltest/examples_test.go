@@ -3,6 +3,7 @@ package sqltest
 import (
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -59,7 +60,7 @@ func TestExamples(t *testing.T) {
 			l, lines, questions := readExample(t, name)
 			events := encode(t, l, lines...)
 			e.create(l, nil)
-			e.append(l, nil, scatter(t, l, events, rand.New(rand.NewPCG(1, 2))))
+			e.append(l, nil, e.scatter(l, events, rand.New(rand.NewPCG(1, 2))))
 			for _, q := range questions {
 				if q.isOnExactView() {
 					e.expect(q.query, q.answer...)
@@ -96,9 +97,9 @@ func TestRealTaxiTrips(t *testing.T) {
 	l, _, questions := readExample(t, "taxi")
 	events, pieces := encode(t, l, trips...), inTable(l, "_pieces")
 	e.create(l, nil)
-	e.append(l, nil, fold(t, l, events))
+	e.append(l, nil, e.fold(l, events))
 	e.create(pieces, nil)
-	e.append(pieces, nil, scatter(t, l, events, rand.New(rand.NewPCG(1, 2))))
+	e.append(pieces, nil, e.scatter(l, events, rand.New(rand.NewPCG(1, 2))))
 
 	flat := schemaOf(nil)
 	for _, c := range slices.Concat(l.Key, l.Arrays[0].Fields, l.Arrays[1].Fields, l.Arrays[2].Fields) {
@@ -120,5 +121,54 @@ func TestRealTaxiTrips(t *testing.T) {
 		}
 		e.expect(onTable, want...)
 		e.expect(strings.ReplaceAll(onView, "_flat", "_pieces_flat"), want...)
+	}
+}
+
+func TestIncrementalModel(t *testing.T) {
+	script, err := os.ReadFile("../examples/incremental.sql")
+	check(t, err)
+	paragraphs := strings.Split(string(script), "\n\n")
+	e := newEngine(t)
+	l, _, _ := readExample(t, "taxi")
+	e.create(l, nil)
+	e.exec(paragraphs[1])
+	trip := func(id string, day, total int) string {
+		return fmt.Sprintf(`{"trip_id":%q,"trip_start_timestamp":"2026-05-0%d 10:00","company":"c","trip_total":%d.5}`, id, day, total)
+	}
+	const model = "`my-project.analytics.company_days`"
+	run := func(want ...string) {
+		t.Helper()
+		// The engine cannot give a variable a query's result, so that result takes the variable's place.
+		declared, statements, _ := strings.Cut(strings.TrimPrefix(paragraphs[2], "DECLARE changed ARRAY<DATE> DEFAULT "), ";\n")
+		days := "ARRAY<DATE>" + strings.TrimSuffix(e.query("SELECT " + declared)[0][1:], "]")
+		e.exec(strings.ReplaceAll(statements, "UNNEST(changed)", "UNNEST("+days+")"))
+		e.expect("SELECT EXTRACT(DAY FROM pickup_date), revenue FROM "+model, want...)
+	}
+	e.window(l, trip("a", 1, 1), trip("b", 2, 2))
+	e.exec("UPDATE `my-project.analytics.taxi_trips` SET _written = NULL WHERE pickup_date = '2026-05-01'")
+	run("[1,1.5]", "[2,2.5]")
+
+	e.exec("UPDATE " + model + " SET revenue = -1 WHERE TRUE") // shows which days the next run leaves alone
+	e.window(l, trip("b", 2, 2), trip("c", 2, 4), trip("d", 3, 8))
+	run("[1,-1]", "[2,7]", "[3,8.5]")
+}
+
+// A probe's narrow question must have one answer, whichever table or view it asks.
+func TestProbesAgree(t *testing.T) {
+	for _, name := range []string{"taxi", "shop", "debezium", "clickstream"} {
+		e := newEngine(t)
+		l, lines, _ := readExample(t, name)
+		e.createTable(l, nil)
+		e.window(l, lines...)
+		probes, err := sql.Probes(l, sql.Existing{}, mayFirst)
+		check(t, err)
+		narrow, wide := probes[0], probes[1]
+		want := e.query(narrow.Readings[0].Query)
+		for i, reading := range narrow.Readings {
+			e.expect(reading.Query, want...)
+			if len(want) == 0 || len(e.query(wide.Readings[i].Query)) == 0 {
+				t.Errorf("%s%s gives no rows", name, reading.Suffix)
+			}
+		}
 	}
 }

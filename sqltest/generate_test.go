@@ -1,122 +1,120 @@
 package sqltest
 
 import (
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"time"
 )
 
-// source is a field that random events may have.
-type source struct {
-	name   string
-	column string   // its config
-	values []string // as JSON
-	totals []string // the rollups that it allows, as "op path inside it"
-}
-
-var (
-	keySources = []source{
-		{"group", "type: STRING", []string{`"a"`, `""`, `"it's \\ \"b\""`}, nil},
-		{"_shard", "type: INT64", []string{"9007199254740993", "9007199254740992"}, nil},
-		{"hash", "type: BYTES", []string{`"/w=="`, `"YQ=="`}, nil},
-	}
-	latestSources = []source{
-		{"driver", "type: STRING", []string{`"Zoë"`, `"al"`, `"Bo"`}, nil},
-		{"level", "type: NUMERIC", []string{`"9"`, `"10"`, `"-3.5"`}, nil},
-		{"badges", "type: ARRAY<STRING>", []string{`["x","y"]`, `["y","x"]`}, nil},
-		{"settings", "type: JSON", []string{`{"a":1}`, `{"a":2}`}, nil},
-	}
-	elementSources = []source{
-		{"select", "type: INT64", []string{"0", "-7", "12", "9007199254740993"}, []string{"sum ", "min ", "count "}},
-		{"größe", "type: FLOAT64", []string{"0.5", "-2.25", "1024"}, []string{"sum ", "max "}},
-		{"amount", "type: NUMERIC", []string{`"0.1"`, `"0.2"`, `"10"`, `"9"`}, []string{"sum ", "max "}},
-		{"page url", "type: STRING", []string{`"/"`, `"ü"`, `"a` + "`" + `b"`, `""`}, []string{"min ", "max ", "count "}},
-		{"paid", "type: BOOL", []string{"true", "false"}, []string{"max "}},
-		{"due", "type: DATE", []string{`"2026-01-02"`, `"1999-12-31"`}, []string{"min "}},
-		{"ended", "type: TIMESTAMP", []string{`"2026-05-01T10:00:00.25Z"`, `"2026-05-01T10:00:00Z"`}, []string{"max "}},
-		{"doc", "type: JSON", []string{`{"k":[1,2]}`, `"text"`}, []string{"count "}},
-		{"place", "type: GEOGRAPHY", []string{`"POINT(1 2)"`, `"POINT(3 4)"`}, []string{"count "}},
-		{"tags", "type: ARRAY<STRING>", []string{`["b","a"]`, `["c"]`}, []string{"count ", "max "}},
-		{"device", "fields: {os: STRING, build: {type: INT64, from: version}}",
-			[]string{`{"os":"x","version":3}`, `{"version":4}`}, []string{"count ", "sum .build"}},
-		{"items", "repeated: true, fields: {sku: STRING, n: {type: INT64, from: quantity}, sizes: ARRAY<INT64>}",
-			[]string{`[{"sku":"a","quantity":2,"sizes":[3,1]},{"sku":"b"}]`, `[{},{"quantity":5,"sizes":[8]}]`},
-			[]string{"count ", "sum .n", "count .sku", "sum .sizes", "min .sizes"}},
-	}
-	idSources = []source{{"id", "type: STRING", nil, nil}, {"seq", "type: INT64", nil, nil}}
-	atSource  = source{"at", "type: TIMESTAMP", nil, nil}
-
-	// Each `when`, and the kinds and tiers that it takes.
-	conditions = []struct{ yaml, kinds, tiers string }{
-		{"", "abcd", "12"}, {"when: {kind: a}, ", "a", "12"}, {"when: {kind: [b, c]}, ", "bc", "12"}, {"when: {tier: 1}, ", "abcd", "1"},
-	}
-)
-
-// flatLayout has a column for every field above. Only the schema of its array is used.
-const flatLayout = `time: at
-arrays: {flat: {fields: {group: STRING, shard: INT64, hash: BYTES, driver: STRING, level: NUMERIC, badges: ARRAY<STRING>, settings: JSON,
-  select: INT64, größe: FLOAT64, amount: NUMERIC, page url: STRING, paid: BOOL, due: DATE, ended: TIMESTAMP, doc: JSON, place: GEOGRAPHY,
-  tags: ARRAY<STRING>, device: {fields: {os: STRING, version: INT64}},
-  items: {repeated: true, fields: {sku: STRING, quantity: INT64, sizes: ARRAY<INT64>}},
-  id: STRING, seq: INT64, at: TIMESTAMP, kind: STRING, tier: INT64, surplus: STRING}}}`
-
-// world is a random pipeline, and events for it.
+// world is a random pipeline.
 type world struct {
 	*rand.Rand
-	config              string
-	key, latest, id     []source
-	arrays              []array
-	rollups             []string
-	events, storedWhole []string // the latter joined an array
+	config    string
+	root      *node
+	id, order []source
+	named     int
 }
 
-type array struct {
-	condition int
-	sources   []source
+// node is a plain array, a group or the row.
+type node struct {
+	when                condition
+	key, latest, fields []source
+	children            []*node
 }
+
+// total is a rollup that some column allows.
+type total struct{ op, path string }
 
 func newWorld(seed uint64) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0))}
-	w.key, w.latest, w.id = w.pick(keySources, 0.45), w.pick(latestSources, 0.3), w.pick(idSources, 0.6)
+	w.id, w.order = w.pick(idSources, 0.6), w.pick(orderSources, 0.3)
 	lines := []string{"time: at", "timezone: " + []string{"UTC", "Asia/Kolkata"}[w.IntN(2)]}
+	w.root = &node{when: always, key: w.pick(keySources, 0.3)}
+	settings, _ := w.level(w.root, 0)
 	if w.id != nil {
 		lines = append(lines, "id: ["+strings.Join(names(w.id), ", ")+"]")
 	}
-	if w.key != nil {
-		lines = append(lines, "key: "+w.columns(w.key, "key", false))
+	// A part of the order needs a column that reads it.
+	w.order = slices.DeleteFunc(w.order, func(s source) bool { return !slices.Contains(names(w.root.sources()), s.name) })
+	if len(w.order) > 0 {
+		lines = append(lines, "order: ["+strings.Join(names(w.order), ", ")+"]")
 	}
-	if w.latest != nil {
-		lines = append(lines, "latest: "+w.columns(w.latest, "latest", true))
+	w.config = strings.Join(append(lines, settings...), "\n")
+	return w
+}
+
+// level draws the contents of the row or a group. It gives their config, and the rollups that the level above may have.
+func (w *world) level(n *node, depth int) (settings []string, own []total) {
+	n.latest = w.pick(latestSources, 0.2)
+	for _, section := range []struct {
+		name    string
+		sources []source
+	}{{"key", n.key}, {"latest", n.latest}} {
+		if section.sources != nil {
+			text, totals := w.columns(section.sources, section.name == "latest")
+			settings, own = append(settings, section.name+": "+text), append(own, totals...)
+		}
 	}
-	count := 1 + w.IntN(4)
-	if w.latest != nil && w.IntN(8) == 0 {
+	var arrays []string
+	var inner []total
+	count := 1 + w.IntN(3-min(depth, 1))
+	if n.latest != nil && w.IntN(5) == 0 {
 		count = 0
-	} else {
-		lines = append(lines, "arrays:")
 	}
 	for i := range count {
-		a := array{w.IntN(len(conditions)), slices.Concat(w.pick(elementSources, 0.25), w.pick(append(w.id, atSource), 0.6))}
-		if a.sources == nil {
-			a.sources = elementSources[:1]
+		child := &node{when: conditions[max(0, w.IntN(len(conditions)+1)-1)]}
+		if i > 0 && i == count-1 && w.IntN(2) == 0 && !slices.ContainsFunc(n.children, func(c *node) bool { return c.when == always }) {
+			child.when = otherwise
 		}
-		name := []string{"from", "hits", "events", "größen"}[i]
-		w.arrays = append(w.arrays, a)
-		lines = append(lines, fmt.Sprintf("  %s: {%sfields: %s}", name, conditions[a.condition].yaml, w.columns(a.sources, name, true)))
-		if w.IntN(2) == 0 {
-			w.rollups = append(w.rollups, fmt.Sprintf("total%d: {count: %s}", len(w.rollups), name))
+		name := w.name([]string{"from", "hits", "größen"}[i])
+		text, totals := w.array(child, depth)
+		n.children, arrays = append(n.children, child), append(arrays, fmt.Sprintf("%s: {%s%s}", name, child.when.yaml, text))
+		inner = append(inner, total{"count", name})
+		for _, t := range totals {
+			inner = append(inner, total{t.op, name + "." + t.path})
 		}
 	}
-	if w.rollups != nil {
-		lines = append(lines, "rollups: {"+strings.Join(w.rollups, ", ")+"}")
+	if count == 0 {
+		return settings, own
 	}
-	w.config = strings.Join(lines, "\n")
-	for i := range 24 {
-		w.addEvent(i)
+	var rollups []string
+	for range 1 + w.IntN(4) {
+		t, name := inner[w.IntN(len(inner))], w.name("total")
+		rollups = append(rollups, fmt.Sprintf("%s: {%s: %s}", name, t.op, t.path))
+		own = append(own, total{[]string{"max", "last"}[w.IntN(2)], name})
+		if t.op == "count" || t.op == "distinct" {
+			own = append(own, total{"sum", name})
+		}
 	}
-	return w
+	separator := ",\n" + strings.Repeat("  ", depth+1)
+	return append(settings, "arrays: {"+separator[1:]+strings.Join(arrays, separator)+"}", "rollups: {"+strings.Join(rollups, ", ")+"}"), append(own, inner...)
+}
+
+// array draws a plain array or a group.
+func (w *world) array(n *node, depth int) (config string, totals []total) {
+	if depth == len(groupKeySources) || w.IntN(depth+2) > 0 {
+		n.fields = slices.Concat(w.pick(elementSources, 0.2), w.pick(slices.Concat(w.id, w.order, []source{atSource}), 0.5))
+		if n.fields == nil {
+			n.fields = elementSources[:1]
+		}
+		config, totals = w.columns(n.fields, true)
+		return "fields: " + config, totals
+	}
+	kind := w.IntN(3)
+	if kind > 0 {
+		n.key = groupKeySources[depth : depth+1]
+	}
+	settings, totals := w.level(n, depth+1)
+	if kind < 2 {
+		settings = append(settings, fmt.Sprintf("gap: %dm", 20-10*min(depth, 1)))
+	}
+	return strings.Join(settings, ", "), totals
+}
+
+func (w *world) name(stem string) string {
+	w.named++
+	return fmt.Sprint(stem, w.named)
 }
 
 func (w *world) pick(sources []source, chance float64) (picked []source) {
@@ -135,81 +133,34 @@ func names(sources []source) (names []string) {
 	return names
 }
 
-// columns renames some sources and wraps some in a STRUCT, and adds rollups of them.
-func (w *world) columns(sources []source, parent string, mayGroup bool) string {
-	var plain, grouped []string
-	for i, s := range sources {
-		name, list, path := s.name, &plain, parent+"."
+// columns renames some sources and may wrap some in a STRUCT.
+func (w *world) columns(sources []source, mayWrap bool) (config string, totals []total) {
+	var plain, wrapped []string
+	for _, s := range sources {
+		name, list, path := s.name, &plain, ""
 		if name[0] == '_' || w.IntN(3) == 0 {
-			name = fmt.Sprint(parent, i)
+			name = w.name("column")
 		}
-		if mayGroup && w.IntN(3) == 0 {
-			list, path = &grouped, path+"order."
+		if mayWrap && w.IntN(4) == 0 {
+			list, path = &wrapped, "order."
 		}
 		*list = append(*list, fmt.Sprintf("%s: {%s, from: %s}", name, s.column, s.name))
-		if s.totals != nil && w.IntN(2) == 0 {
-			op, inner, _ := strings.Cut(s.totals[w.IntN(len(s.totals))], " ")
-			w.rollups = append(w.rollups, fmt.Sprintf("total%d: {%s: %s}", len(w.rollups), op, path+name+inner))
+		for _, t := range s.totals {
+			op, inner, _ := strings.Cut(t, " ")
+			totals = append(totals, total{op, path + name + inner})
 		}
 	}
-	if grouped != nil {
-		plain = append(plain, "order: {fields: {"+strings.Join(grouped, ", ")+"}}")
+	if wrapped != nil {
+		plain = append(plain, "order: {fields: {"+strings.Join(wrapped, ", ")+"}}")
 	}
-	return "{" + strings.Join(plain, ", ") + "}"
+	return "{" + strings.Join(plain, ", ") + "}", totals
 }
 
-// addEvent makes an event whose fields the pipeline can all give back. Times tie often, and span two days.
-func (w *world) addEvent(n int) {
-	kind, tier := string("abcd"[w.IntN(4)]), string("12"[w.IntN(2)])
-	at := time.Date(2026, 5, 1, 6+12*w.IntN(5)/2, 0, w.IntN(2), 500_000_000*w.IntN(2), time.UTC)
-	fields := map[string]json.RawMessage{"at": fmt.Appendf(nil, "%q", at.Format(time.RFC3339Nano))}
-	set := func(sources []source, chance float64) (count int) {
-		for _, s := range w.pick(sources, chance) {
-			if s.values != nil {
-				fields[s.name], count = []byte(s.values[w.IntN(len(s.values))]), count+1
-			}
-		}
-		return count
+// sources lists what the node and those inside it read.
+func (n *node) sources() []source {
+	sources := slices.Concat(n.key, n.latest, n.fields)
+	for _, child := range n.children {
+		sources = append(sources, child.sources()...)
 	}
-	set(w.key[:min(len(w.key), 1)], 0.8)
-	set(w.key, 0.15)
-	setsLatest, joins := set(w.latest, 0.4) > 0, false
-	for _, a := range w.arrays {
-		if c := conditions[a.condition]; strings.Contains(c.kinds, kind) && strings.Contains(c.tiers, tier) {
-			set(a.sources, 0.7)
-			if joins = true; strings.Contains(c.yaml, "kind") {
-				fields["kind"] = []byte(`"` + kind + `"`)
-			} else if c.yaml != "" {
-				fields["tier"] = []byte(tier)
-			}
-		}
-	}
-	if !joins && (!setsLatest || w.id != nil) { // an id would be left over
-		return
-	}
-	for _, s := range w.id {
-		fields[s.name] = map[string][]byte{"id": fmt.Appendf(nil, `"é%d"`, n/len(w.id)), "seq": fmt.Append(nil, n-5)}[s.name]
-	}
-	if joins && w.IntN(5) == 0 {
-		fields["surplus"] = []byte(`"more"`)
-	}
-	event, _ := json.Marshal(fields) // valid JSON cannot fail
-	if w.events = append(w.events, string(event)); joins {
-		w.storedWhole = append(w.storedWhole, string(event))
-	}
-}
-
-// flatColumns lists the events' fields that _flat must give back as they were.
-func (w *world) flatColumns() []string {
-	sources := append([]source{atSource}, w.key...)
-	for _, a := range w.arrays {
-		sources = append(sources, a.sources...)
-		if when, ok := strings.CutPrefix(conditions[a.condition].yaml, "when: {"); ok {
-			sources = append(sources, source{name: when[:len("kind")]})
-		}
-	}
-	sources = slices.DeleteFunc(sources, func(s source) bool { // an id is in _extra unless every group holds it
-		return slices.Contains(names(w.id), s.name) && slices.ContainsFunc(w.arrays, func(a array) bool { return !slices.Contains(names(a.sources), s.name) })
-	})
-	return slices.Compact(slices.Sorted(slices.Values(names(sources))))
+	return sources
 }

@@ -2,6 +2,7 @@ package sqltest
 
 import (
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +24,7 @@ import (
 func layoutOf(t *testing.T, pipeline string) *proto.Layout {
 	t.Helper()
 	text := "project: p\nstate: dir\npipelines:\n  test:\n    subscription: events\n    table: d.t\n    " + strings.ReplaceAll(pipeline, "\n", "\n    ")
-	cfg, err := config.Parse("test.yaml", []byte(text), nil)
+	cfg, err := config.Parse("test.yaml", []byte(text), os.LookupEnv)
 	if err != nil {
 		t.Fatalf("%v\n%s", err, text)
 	}
@@ -54,21 +55,30 @@ func schemaOf(fields []*bq.TableFieldSchema) *rows.Column {
 // encode takes each line as a message. None may be a dead letter.
 func encode(t *testing.T, l *proto.Layout, lines ...string) []proto.Event {
 	t.Helper()
+	events, letters := encodeAny(l, lines...)
+	if letters != nil {
+		t.Fatalf("%s is a dead letter", lines[letters[0]])
+	}
+	return events
+}
+
+// encodeAny also gives the indexes of the lines that are dead letters.
+func encodeAny(l *proto.Layout, lines ...string) (events []proto.Event, letters []int) {
 	var batch proto.Batch
 	batch.Reset(time.Now(), proto.AllDays)
-	encoder := l.NewMapper()
+	mapper := l.NewMapper()
 	for i, line := range lines {
-		encoder.Map(&proto.Message{Data: []byte(line), ID: []byte(strconv.Itoa(i))}, &batch)
-		if len(batch.Letters) > 0 {
-			t.Fatalf("%s: %s", line, batch.Letters[0].Reason)
+		mapper.Map(&proto.Message{Data: []byte(line), ID: []byte(strconv.Itoa(i))}, &batch)
+		if len(batch.Letters) > len(letters) {
+			letters = append(letters, i)
 		}
 	}
-	return batch.Events
+	return batch.Events, letters
 }
 
 // fold gives the rows that the daemon writes if the events come within one window.
-func fold(t *testing.T, l *proto.Layout, events []proto.Event) (messages [][]byte) {
-	t.Helper()
+func (e engine) fold(l *proto.Layout, events []proto.Event) (messages [][]byte) {
+	e.Helper()
 	type identity struct {
 		key string
 		id  uint64
@@ -86,15 +96,15 @@ func fold(t *testing.T, l *proto.Layout, events []proto.Event) (messages [][]byt
 	}
 	folder := l.NewFolder()
 	for _, key := range keys {
-		row, _, err := folder.Fold(nil, []byte(key), bodies[key], 0)
-		check(t, err)
+		row, _, err := folder.Fold(nil, []byte(key), bodies[key], e.clock.Add(1000))
+		check(e.T, err)
 		messages = append(messages, row)
 	}
 	return messages
 }
 
 // scatter gives the rows of several windows. Each event is in one at random, and a third of them in a second too.
-func scatter(t *testing.T, l *proto.Layout, events []proto.Event, random *rand.Rand) (messages [][]byte) {
+func (e engine) scatter(l *proto.Layout, events []proto.Event, random *rand.Rand) (messages [][]byte) {
 	windows := make([][]proto.Event, 2+random.IntN(3))
 	for _, event := range events {
 		for range 1 + random.IntN(3)/2 {
@@ -103,7 +113,7 @@ func scatter(t *testing.T, l *proto.Layout, events []proto.Event, random *rand.R
 		}
 	}
 	for _, window := range windows {
-		messages = append(messages, fold(t, l, window)...)
+		messages = append(messages, e.fold(l, window)...)
 	}
 	return messages
 }
@@ -117,15 +127,21 @@ func daysOf(events []proto.Event) (days []time.Time) {
 	return days
 }
 
-// create makes the table and its views from the printed statements. existing is as for sql.Views.
-func (e engine) create(l *proto.Layout, existing []*bq.TableFieldSchema) {
+// createTable makes the table from the printed statement, with the columns of existing unless that is nil.
+func (e engine) createTable(l *proto.Layout, existing []*bq.TableFieldSchema) {
 	e.Helper()
 	definition := table.Definition(l)
 	if existing != nil {
 		definition.Schema.Fields = existing
 	}
 	e.exec(sql.CreateTable(l.Pipeline.Table, definition))
-	views, err := sql.Views(l, existing)
+}
+
+// create makes the table and its views.
+func (e engine) create(l *proto.Layout, existing []*bq.TableFieldSchema) {
+	e.Helper()
+	e.createTable(l, existing)
+	views, err := sql.Views(l, sql.Existing{Columns: existing})
 	check(e.T, err)
 	for _, view := range views {
 		view.Materialized = false // the engine has none
@@ -149,7 +165,7 @@ func (e engine) append(l *proto.Layout, schema []*bq.TableFieldSchema, messages 
 // window appends the rows of one window of events.
 func (e engine) window(l *proto.Layout, lines ...string) {
 	e.Helper()
-	e.append(l, nil, fold(e.T, l, encode(e.T, l, lines...)))
+	e.append(l, nil, e.fold(l, encode(e.T, l, lines...)))
 }
 
 func (e engine) all(l *proto.Layout, suffix string) []string {

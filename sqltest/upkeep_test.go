@@ -100,7 +100,7 @@ func TestOneDayOfEachView(t *testing.T) {
 	e, l := newEngine(t), layoutOf(t, "time: at\nday: date\narrays: {items: {fields: {n: INT64}}}\nrollups: {total: {sum: items.n}}\nsummary: {}")
 	e.create(l, nil)
 	e.window(l, `{"at":"2026-05-01 10:00","n":1}`, `{"at":"2026-05-02 10:00","n":2}`)
-	views, err := sql.Views(l, nil)
+	views, err := sql.Views(l, sql.Existing{})
 	check(t, err)
 	for _, view := range views {
 		e.expect("SELECT CAST(date AS STRING) FROM ("+view.OneDay(time.Date(2026, 5, 2, 0, 0, 0, 0, time.UTC))+")", `["2026-05-02"]`)

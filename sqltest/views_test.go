@@ -2,12 +2,9 @@ package sqltest
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	bq "google.golang.org/api/bigquery/v2"
 
 	"nestd/ingest/table"
 	"nestd/internal/sql"
@@ -27,7 +24,7 @@ func start(t *testing.T, pipeline string, lines ...string) (engine, *proto.Layou
 	e, l := newEngine(t), layoutOf(t, pipeline)
 	e.create(l, nil)
 	for _, event := range encode(t, l, lines...) {
-		e.append(l, nil, fold(t, l, []proto.Event{event}))
+		e.append(l, nil, e.fold(l, []proto.Event{event}))
 	}
 	return e, l
 }
@@ -70,7 +67,7 @@ arrays:
 	e.expect("SELECT item.sku, item.quantity FROM `p.d.t_flat`, UNNEST(items) AS item", `["a",2]`, `["b",null]`, `["c",null]`)
 }
 
-func TestFlatBareEntities(t *testing.T) {
+func TestFlatGivesARowToWhatHasNoElements(t *testing.T) {
 	e, _ := start(t, `time: at
 key: {k: INT64}
 latest: {name: STRING, owner: STRING}
@@ -81,67 +78,12 @@ arrays:
 		at(5, `"k":1,"name":"newest","owner":"new"`), at(7, `"k":2,"name":"childless"`), at(6, `"k":2,"owner":"o"`))
 	e.expect("SELECT k, EXTRACT(HOUR FROM `at` AT TIME ZONE 'UTC'), kind, name, owner FROM `p.d.t_flat`",
 		`[1,2,"a","own","new"]`, `[1,3,"a",null,"new"]`, `[1,4,"b","newest","new"]`, `[2,7,null,"childless","o"]`)
-}
 
-func TestReusedIDKeepsTheEarliestEvent(t *testing.T) {
-	e, _ := start(t, "id: id\ntime: at\nkey: {k: INT64}\narrays: {a: {fields: {id: STRING}}, b: {fields: {v: INT64}}}",
-		at(2, `"k":1,"id":"x","v":2`), at(1, `"k":1,"id":"x","v":1`), at(3, `"k":2,"id":"x","v":3`))
-	e.expect("SELECT k, v FROM `p.d.t_flat`", "[1,1]", "[2,3]")
-	e.expect("SELECT k, b FROM `p.d.t_daily`", "[1,[[1]]]", "[2,[[3]]]")
-}
-
-func TestIDsHashAsInTheDaemon(t *testing.T) {
-	for kind, spell := range map[string]string{"BYTES": `"YW%dh"`, "DATE": `"1969-12-1%d"`, "TIMESTAMP": `"2026-01-01T00:00:0%d.25Z"`} {
-		for _, id := range []string{"id", "[k, id]"} {
-			var lines []string
-			for i := range 6 {
-				lines = append(lines, at(1, `"k":-1,"id":`+fmt.Sprintf(spell, i)))
-			}
-			e, l := start(t, "id: "+id+"\ntime: at\nkey: {k: INT64}\narrays: {a: {fields: {id: "+kind+"}}}", lines...)
-			whole := inTable(l, "_whole")
-			e.create(whole, nil)
-			e.window(whole, lines...)
-			e.sameRows(kind+" in "+id, e.all(l, spec.DailySuffix), e.all(whole, ""))
-		}
-	}
-}
-
-// grown is a table's schema once the daemon has added the columns of a later config.
-func grown(schema, later []*bq.TableFieldSchema) []*bq.TableFieldSchema {
-	for _, f := range later {
-		if i := slices.IndexFunc(schema, func(old *bq.TableFieldSchema) bool { return old.Name == f.Name }); i >= 0 {
-			schema[i].Fields = grown(schema[i].Fields, f.Fields)
-		} else {
-			schema = append(schema, f)
-		}
-	}
-	return schema
-}
-
-func TestRowsOfEarlierConfigs(t *testing.T) {
-	e := newEngine(t)
-	before := layoutOf(t, "id: id\ntime: at\nlatest: {who: {fields: {last: STRING}}}\narrays: {old: {fields: {v: INT64}}}")
-	after := layoutOf(t, `id: id
-time: at
-latest: {who: {fields: {first: STRING, last: STRING}}}
-arrays:
-  added: {fields: {id: STRING, at: TIMESTAMP}}
-  old: {fields: {w: INT64, v: INT64}}
-rollups: {n: {count: added}, total: {sum: old.v}}`)
-	schema := grown(before.Row.Schema(), after.Row.Schema())
-	check(t, sql.CheckColumns(after, schema))
-	e.create(after, schema)
-	repeated := at(3, `"id":"c","v":3`)
-	e.append(before, schema, fold(t, before, encode(t, before, at(1, `"id":"a","v":1,"last":"L"`), repeated, at(4, `"id":"d","v":4`))))
-	e.append(after, schema, fold(t, after, encode(t, after, at(2, `"id":"b","v":2,"w":20,"first":"F"`), repeated)))
-
-	e.expect("SELECT EXTRACT(HOUR FROM `at` AT TIME ZONE 'UTC'), v, w, first, last FROM `p.d.t_flat`",
-		`[1,1,null,"F","L"]`, `[2,2,20,"F","L"]`, `[3,3,null,"F","L"]`, `[4,4,null,"F","L"]`)
-	const merged = "SELECT who, n, total, ARRAY_LENGTH(added), added[OFFSET(1)].id, ARRAY(SELECT o.v FROM UNNEST(old) AS o) FROM "
-	const want = `[["L","F"],4,10,4,"b",[1,2,3,4]]`
-	e.expect(merged+"`p.d.t_daily`", want)
-	e.merge(sql.Compact(after, schema, mayFirst), func() {})
-	e.expect(merged+"`p.d.t`", want)
+	e, _ = start(t, "time: at\narrays: {orders: {key: {order: INT64}, latest: {status: STRING}}}",
+		at(1, `"order":1,"status":"open"`), at(3, `"order":1,"status":"paid"`), at(2, `"order":2,"status":"open","channel":"web"`))
+	const query = "SELECT `order`, status, EXTRACT(HOUR FROM `at` AT TIME ZONE 'UTC'), JSON_VALUE(_extra, '$.channel') FROM "
+	e.expect(query+"`p.d.t_flat`", `[1,"paid",3,null]`, `[2,"open",2,"web"]`)
+	e.expect(query+"`p.d.t_unnested`", `[1,"open",1,null]`, `[1,"paid",3,null]`, `[2,"open",2,"web"]`)
 }
 
 // A table that nestd took over may have elements with no id and no time. None of them is a duplicate.

@@ -79,12 +79,14 @@ func runCompactor(ctx context.Context, out io.Writer, c *compact.Compactor, days
 func describeMerge(m compact.Merge, dryRun bool) string {
 	before, bytes := humanize.Comma(m.Before.Rows), humanize.IBytes(uint64(m.Bytes))
 	if dryRun {
-		return fmt.Sprintf("%s rows; entities with several: %s; merging would bill up to %s", before, humanize.Comma(m.Before.Split), bytes)
+		return fmt.Sprintf("%s rows; entities with several: %s; merging would bill up to %s", before, humanize.Comma(m.Before.Mergeable), bytes)
 	}
 	text := fmt.Sprintf("%s rows before, %s after; %s billed", before, humanize.Comma(m.After.Rows), bytes)
-	if m.After.Split > 0 {
-		text += fmt.Sprintf("; entities still in pieces: %s (rows arrived meanwhile, or one row would pass %s or overflow a sum)",
-			humanize.Comma(m.After.Split), humanize.Bytes(sql.MaxRowBytes))
+	if cut := m.After.Split - m.After.Mergeable; cut > 0 {
+		text += fmt.Sprintf("; entities that stay in pieces, since one row would pass %s or overflow a sum: %s", humanize.Bytes(sql.MaxRowBytes), humanize.Comma(cut))
+	}
+	if m.After.Mergeable > 0 {
+		text += "; entities with rows that arrived meanwhile: " + humanize.Comma(m.After.Mergeable)
 	}
 	return text
 }

@@ -51,7 +51,7 @@ func statements(what string, l *proto.Layout, from string) (texts []string, err 
 	case "ddl":
 		return []string{sql.CreateTable(name, table.Definition(l)), sql.CreateTable(name.With(spec.DeadSuffix), table.DeadDefinition(l))}, nil
 	case "views":
-		views, err := sql.Views(l, nil)
+		views, err := sql.Views(l, sql.Existing{})
 		for _, view := range views {
 			texts = append(texts, view.Create())
 		}

@@ -17,6 +17,7 @@ import (
 	"nestd/ingest/fault"
 	"nestd/internal/sql"
 	"nestd/proto"
+	"nestd/proto/spec"
 )
 
 // Labels of nestd's views, beside sql.OwnerLabel.
@@ -46,13 +47,27 @@ func (v *views) update(ctx context.Context, layout *proto.Layout) error {
 		return nil // the views would read the config's table, not this one
 	}
 	v.firstLayout.CompareAndSwap(nil, layout)
-	wanted, err := sql.Views(layout, table.Schema.Fields)
+	existing, err := v.existing(ctx, table)
+	if err != nil {
+		return err
+	}
+	wanted, err := sql.Views(layout, existing)
 	columns := countColumns(layout.Row.Schema())
 	for _, want := range wanted {
 		one := view{resource: resource{v.table.rest, want.Table}, want: want, table: table, columns: columns, reloaded: v.firstLayout.Load() != layout}
 		err = errors.Join(err, one.update(ctx))
 	}
 	return err
+}
+
+// existing adds to the table's schema the _flat view, which records what renamed columns read.
+func (v *views) existing(ctx context.Context, table *bq.Table) (sql.Existing, error) {
+	existing := sql.Existing{Columns: table.Schema.Fields}
+	flat, err := resource{v.table.rest, v.table.name.With(spec.FlatSuffix)}.get(ctx)
+	if flat != nil {
+		existing.Flat = queryOf(flat)
+	}
+	return existing, err
 }
 
 // view is the work of bringing one view up to date.

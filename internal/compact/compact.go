@@ -33,6 +33,8 @@ type Count struct {
 	Day   time.Time
 	Rows  int64
 	Split int64 // entities with several rows
+	// Mergeable counts the split entities that compaction can improve. It has cut the others to fit BigQuery's limits.
+	Mergeable int64
 }
 
 // Merge is what became of one day. In a dry run After is zero, and Bytes is BigQuery's upper bound.
@@ -62,7 +64,7 @@ func (c *Compactor) Run(ctx context.Context, days Days, report func(Merge)) (bil
 		return jobs.Billed, err
 	}
 	for _, before := range counts {
-		if before.Split == 0 {
+		if before.Mergeable == 0 {
 			continue
 		}
 		merge, err := c.merge(ctx, jobs, before)
@@ -128,16 +130,16 @@ func (c *Compactor) survey(ctx context.Context, jobs *query.Jobs, days Days) ([]
 }
 
 func parseCount(cells query.Row) (count Count, err error) {
-	if len(cells) != 3 {
-		return count, fmt.Errorf("%d columns instead of 3", len(cells))
+	numbers := []*int64{&count.Rows, &count.Split, &count.Mergeable}
+	if len(cells) != 1+len(numbers) {
+		return count, fmt.Errorf("%d columns instead of %d", len(cells), 1+len(numbers))
 	}
-	if count.Day, err = time.Parse(time.DateOnly, cells[0]); err != nil {
-		return count, err
+	for i, number := range numbers {
+		if *number, err = strconv.ParseInt(cells[1+i], 10, 64); err != nil {
+			return count, err
+		}
 	}
-	if count.Rows, err = strconv.ParseInt(cells[1], 10, 64); err != nil {
-		return count, err
-	}
-	count.Split, err = strconv.ParseInt(cells[2], 10, 64)
+	count.Day, err = time.Parse(time.DateOnly, cells[0])
 	return count, err
 }
 

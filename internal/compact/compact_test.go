@@ -71,9 +71,9 @@ func (f *fixture) answer(_ context.Context, q warehouse.Query) (warehouse.Result
 		return warehouse.Result{Statistics: bq.JobStatistics2{TotalBytesBilled: 100}}, f.onMerge()
 	}
 	return warehouse.Result{
-		Schema: &bq.TableSchema{Fields: []*bq.TableFieldSchema{{Name: "d", Type: "DATE"}, {Name: "n", Type: "INT64"}, {Name: "s", Type: "INT64"}}},
+		Schema: &bq.TableSchema{Fields: []*bq.TableFieldSchema{{Name: "d", Type: "DATE"}, {Name: "n", Type: "INT64"}, {Name: "s", Type: "INT64"}, {Name: "m", Type: "INT64"}}},
 		Rows: []json.RawMessage{
-			[]byte(`{"d":"2026-05-01","n":9,"s":2}`), []byte(`{"d":"2026-05-02","n":5,"s":0}`), []byte(`{"d":"2026-05-03","n":7,"s":1}`),
+			[]byte(`{"d":"2026-05-01","n":9,"s":2,"m":2}`), []byte(`{"d":"2026-05-02","n":5,"s":1,"m":0}`), []byte(`{"d":"2026-05-03","n":7,"s":1,"m":1}`),
 		},
 		Statistics: bq.JobStatistics2{TotalBytesBilled: 1},
 	}, nil
@@ -88,7 +88,7 @@ func TestDryRunChangesNothing(t *testing.T) {
 	f := newFixture(t)
 	f.DryRun = true
 	merges, billed, err := f.run(t)
-	want := []Merge{{Before: Count{mayFirst, 9, 2}, Bytes: 500}, {Before: Count{mayFirst.AddDate(0, 0, 2), 7, 1}, Bytes: 500}}
+	want := []Merge{{Before: Count{mayFirst, 9, 2, 2}, Bytes: 500}, {Before: Count{mayFirst.AddDate(0, 0, 2), 7, 1, 1}, Bytes: 500}}
 	if err != nil || !slices.Equal(merges, want) || billed != 1 || f.merges.Load() != 0 {
 		t.Errorf("got %v, %d bytes, %d merges run, %v", merges, billed, f.merges.Load(), err)
 	}

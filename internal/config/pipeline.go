@@ -120,11 +120,11 @@ func (l *loader) table(n *yaml.Node, pipeline string) spec.Table {
 	if parts[1] != "" {
 		t.Project = l.project(n, parts[1])
 	}
-	for _, suffix := range []string{"", spec.DeadSuffix, spec.FlatSuffix, spec.DailySuffix, spec.SummarySuffix} {
+	for _, suffix := range []string{"", spec.DeadSuffix, spec.FlatSuffix, spec.UnnestedSuffix, spec.DailySuffix, spec.SummarySuffix} {
 		name := t.With(suffix).String()
 		folded := strings.ToLower(name) // a dataset may be set to ignore case
 		if other, taken := l.tables[folded]; taken {
-			l.fail(n, "pipelines %s and %s both need %s; give each a table of its own, whose _dead, _flat, _daily and _summary names are free too", quote(other), quote(pipeline), quote(name))
+			l.fail(n, "pipelines %s and %s both need %s; give each a table of its own, whose _dead, _flat, _unnested, _daily and _summary names are free too", quote(other), quote(pipeline), quote(name))
 		}
 		l.tables[folded] = pipeline
 	}

@@ -142,7 +142,7 @@ func (d dataset) permissions(ctx context.Context, name spec.Table, verbs []strin
 }
 
 func (d dataset) views(ctx context.Context, rows *bq.Table) {
-	views, err := sql.Views(d.layout, rows.Schema.Fields)
+	views, err := sql.Views(d.layout, sql.Existing{Columns: rows.Schema.Fields})
 	if d.failed(err) {
 		return
 	}

@@ -146,7 +146,7 @@ func (r *roundTrip) interleaving(ctx context.Context) error {
 
 // awaitViews gives the views once the daemon has made them.
 func (r *roundTrip) awaitViews(ctx context.Context) ([]sql.View, error) {
-	views, err := sql.Views(r.layout, nil)
+	views, err := sql.Views(r.layout, sql.Existing{})
 	for _, view := range views {
 		err := r.daemon.await(ctx, "create "+view.Table.Name, func(ingest.Status) bool {
 			_, err := r.box.rest.Tables.Get(r.box.Project, r.box.name, view.Table.Name).Context(ctx).Do()

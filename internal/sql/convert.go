@@ -3,7 +3,7 @@ package sql
 import (
 	"fmt"
 	"slices"
-	"time"
+	"strings"
 
 	"nestd/proto"
 	"nestd/proto/spec"
@@ -14,78 +14,199 @@ import (
 const event = row + "._event"
 
 // Convert is the statement that nests a flat table's rows into the pipeline's table, as the daemon would have.
-// It fails, and writes nothing, where the daemon would have made a dead letter.
+// It fails, and writes nothing, where the daemon would have made a dead letter. It starts with comments that name
+// what SQL cannot compute, and the flat table must therefore supply.
+//
+// It makes a table row of each event, and then merges those as compaction does.
 func Convert(l *proto.Layout, from spec.Table) string {
-	t := table{Layout: l}
-	s := &steps{last: tableName(from)}
-	t.addFlatRows(s)
-	t.addOneEventRows(s)
-	t.addEvents(s)
-	return "INSERT INTO " + tableName(l.Pipeline.Table) + " (" + list(each(t.columns(), columnName)) + ")\n" +
-		s.finish(t.merged(), t.groupByEntityDay())
+	flat, input := newFlatTable(l), stepsFrom(from)
+	flat.addEvents(input)
+	addOneEventRows(input, flat)
+	input.add("_weighed", []string{"*", load(l) + " AS _load"})
+	cutPieces(input, l)
+	n := newNester(newScan(input, l, schemaOf(l, nil), partsOf(l.Level), pieceColumn))
+	insert := "INSERT INTO " + tableName(l.Pipeline.Table) + " (" + list(each(current(l.Row.Fields), columnName)) + ")\n"
+	return flat.notes() + insert + n.finish(n.row(pieceWritten))
 }
 
-// addFlatRows gives each event that is not skipped, with its time, its id hash, the groups it joins and its leftovers.
-func (t table) addFlatRows(s *steps) {
-	items, filter := []string{row + " AS _event"}, "WHERE TRUE"
-	for i, g := range t.ArraySets {
-		if len(g.When) > 0 {
-			items = append(items, fmt.Sprint(t.matches(g.When), " AS _joins", i))
+// flatTable knows where a flat table has each thing that the config reads.
+type flatTable struct {
+	cellReader
+	layout   *proto.Layout
+	branches []branch
+}
+
+func newFlatTable(l *proto.Layout) flatTable {
+	return flatTable{cellReader{l.Pipeline.Zone, l.Pipeline.Nulls}, l, allBranches(l)}
+}
+
+// skipColumn, whenColumn and exprColumn name the columns in which a flat table supplies the values of expressions.
+const skipColumn = "_skip"
+
+func whenColumn(b branch) string { return "_when_" + underscored(below(b.parent.Path, b.column)) }
+
+func exprColumn(path proto.ColumnPath) string { return "_expr_" + underscored(path) }
+
+// notes lists, as comments, what the flat table must supply.
+func (t flatTable) notes() string {
+	var notes []string
+	p := t.layout.Pipeline
+	var computedColumns func(found []reader)
+	computedColumns = func(found []reader) {
+		for _, r := range found {
+			if r.source.Meta == computed {
+				notes = append(notes, fmt.Sprintf("column %s: %s, with the value of %s", name(r.path.String()), name(exprColumn(r.path)), literal(r.source.Keys[0])))
+			}
+			computedColumns(readers(r.path.Leaf().Fields, r.path, nil))
 		}
 	}
-	if len(t.Pipeline.Skip) > 0 {
-		filter = "WHERE NOT " + t.matches(t.Pipeline.Skip)
+	computedColumns(readers(t.layout.Row.Fields, nil, nil))
+	for _, b := range t.branches {
+		if b.when.Expr() != "" {
+			notes = append(notes, fmt.Sprintf("when of %s: the BOOL %s, with the value of %s", columnName(b.column), name(whenColumn(b)), literal(b.when.Expr())))
+		}
 	}
-	s.add("_flat", items, filter)
-
-	when := t.read(t.Time, reach(event, t.flatNames(t.Time.From[0])))
-	s.add("_read", []string{"*",
-		as(orFail(when, "a row has no time"), "_time"),
-		as(t.flatID(), "_id"),
-		as(t.leftovers(), "_leftovers")})
+	if p.Skip.Expr() != "" {
+		notes = append(notes, fmt.Sprintf("skip: the BOOL %s, with the value of %s", name(skipColumn), literal(p.Skip.Expr())))
+	}
+	for _, path := range hashedPaths(p) {
+		notes = append(notes, fmt.Sprintf("hash: %s, already replaced by its HMAC", name(strings.Join(t.names(path), "."))))
+	}
+	if notes == nil {
+		return ""
+	}
+	return "-- SQL cannot compute these. Convert from a view of the flat table that supplies them:\n--   " + strings.Join(notes, "\n--   ") + "\n"
 }
 
-func (t table) joins(group int) string {
-	if len(t.ArraySets[group].When) == 0 {
+func hashedPaths(p *spec.Pipeline) []spec.Path {
+	if p.Hash == nil {
+		return nil
+	}
+	return p.Hash.Paths
+}
+
+// addEvents gives each event that is not skipped, with the branches that it joins, its time, id, order and leftovers.
+func (t flatTable) addEvents(s *steps) {
+	p, items := t.layout.Pipeline, []string{row + " AS _event"}
+	for i, b := range t.branches {
+		if len(b.when) > 0 && !b.when.Otherwise() {
+			items = append(items, fmt.Sprint(t.matches(b.when, whenColumn(b)), " AS _matches", i))
+		}
+	}
+	var tests []string
+	if len(p.Skip) > 0 {
+		tests = append(tests, "NOT "+t.matches(p.Skip, skipColumn))
+	}
+	for _, path := range hashedPaths(p) {
+		isHashed := call("REGEXP_CONTAINS", call("TO_JSON_STRING", reach(row, t.names(path))), `r'^(null|"[0-9a-f]{64}")$'`)
+		tests = append(tests, failIf("NOT "+isHashed, "a row has the field "+path.String()+" without its hash"))
+	}
+	s.add("_flat", items, "WHERE "+all(tests))
+
+	items = []string{"*", as(orFail(t.time(), "a row has no time"), "_time"), as(t.id(), "_id"), as(t.leftovers(), "_leftovers")}
+	for i, part := range t.layout.Order {
+		items = append(items, as(t.cell(part), orderColumn(i)))
+	}
+	s.add("_read", items)
+}
+
+// cell reads a field whose path starts at the event.
+func (t flatTable) cell(f spec.Field) string { return t.read(f, reach(event, t.names(f.From[0]))) }
+
+func (t flatTable) time() string {
+	day, clock := t.layout.Time, t.layout.Pipeline.TimeOfDay
+	if clock == nil {
+		return t.cell(day)
+	}
+	day.Type = value.Date
+	return call("TIMESTAMP", call("DATETIME", t.cell(day), t.cell(*clock)), literal(t.zone))
+}
+
+// id hashes the id. Without one, every row is an event, and gets the same hash each time it is converted.
+func (t flatTable) id() string {
+	if len(t.layout.ID) == 0 {
+		content := call("TO_JSON_STRING", event)
+		return call("FARM_FINGERPRINT", call("CONCAT", content, cast("ROW_NUMBER()"+over([]string{content}), value.String)))
+	}
+	parts := each(t.layout.ID, t.cell)
+	if len(parts) == 1 && t.layout.ID[0].Type == value.String {
+		parts[0] = call("NULLIF", parts[0], `""`)
+	}
+	return idHash(t.layout, parts)
+}
+
+// reaches tests for the events that join a level.
+func (t flatTable) reaches(level *proto.Level) string {
+	if level.Parent == nil {
 		return "TRUE"
 	}
-	return fmt.Sprint("_row._joins", group)
+	return t.joins(groupBranch(level))
 }
 
-func failure(problem string) string {
-	return call("ERROR", literal("nestd: "+problem+"; convert from a view that corrects such rows or leaves them out"))
+// joins tests for the events that join a branch.
+func (t flatTable) joins(b branch) string {
+	matches := func(b branch) string {
+		return fmt.Sprint("_row._matches", slices.IndexFunc(t.branches, func(other branch) bool { return other.column == b.column }))
+	}
+	var tests []string
+	if outer := t.reaches(b.parent); outer != "TRUE" {
+		tests = append(tests, outer)
+	}
+	switch {
+	case b.when.Otherwise():
+		for _, other := range branchesOf(b.parent) {
+			if !other.when.Otherwise() {
+				tests = append(tests, "NOT "+matches(other))
+			}
+		}
+	case len(b.when) > 0:
+		tests = append(tests, matches(b))
+	}
+	return all(tests)
 }
 
-func failIf(test, problem string) string {
-	return "WHERE " + call("IF", test, failure(problem), "TRUE")
+// matches tests a row of the flat table itself. It is never NULL. supplied is the column for an expression.
+func (t flatTable) matches(conditions spec.Match, supplied string) string {
+	tests := each(conditions, func(c spec.Condition) string {
+		if c.Expr != "" {
+			return reach(row, []string{supplied})
+		}
+		at := reach(row, t.names(c.Path))
+		if slices.Contains(c.Values, spec.AnyValue) {
+			return "NOT " + call("TO_JSON_STRING", at) + " IN (" + list(append([]string{`"null"`}, each(t.nulls, jsonLiteral)...)) + ")"
+		}
+		return t.text(at) + " IN (" + list(each(c.Values, literal)) + ")"
+	})
+	return "IFNULL(" + all(tests) + ", FALSE)"
 }
 
-func orFail(expression, problem string) string {
-	return "IFNULL(" + expression + ", " + failure(problem) + ")"
-}
-
-// flatNames leads to a field in the flat table. A part of the message, or a field whose name no column could have,
+// names leads to a field in the flat table. A part of the message, or a field whose name no column could have,
 // goes by the name of the column that reads it.
-func (t table) flatNames(source spec.Path) []string {
-	if names := sourceNames(source); names != nil && source.Meta == "" {
+func (t flatTable) names(source spec.Path) []string {
+	names := sourceNames(source)
+	if names != nil && source.Meta == "" {
 		return names
 	}
-	for _, r := range readers(slices.Concat(t.Key, t.Latest, t.Arrays), nil, nil) {
-		if samePath(r.source, source) {
+	for _, r := range readers(t.layout.Row.Fields, nil, nil) {
+		if r.source.Equal(source) {
 			return r.flatNames()
 		}
 	}
-	if names := sourceNames(source); names != nil {
+	if names != nil {
 		return names
 	}
 	return source.Keys
 }
 
+// flatNames leads to the reader's field in a flat table, or in an item of the list that the reader lies in.
 func (r reader) flatNames() []string {
+	if r.source.Meta == computed {
+		return []string{exprColumn(r.path)}
+	}
 	if names := sourceNames(r.source); names != nil && r.source.Meta == "" {
 		return names
 	}
-	return []string{r.trail.Leaf().Name}
+	return []string{r.path.Leaf().Name}
 }
 
 func reach(from string, names []string) string {
@@ -95,107 +216,11 @@ func reach(from string, names []string) string {
 	return from
 }
 
-// matches tests a row of the flat table itself. It is never NULL.
-func (t table) matches(conditions spec.Match) string {
-	tests := each(conditions, func(c spec.Condition) string {
-		at := reach(row, t.flatNames(c.Path))
-		if slices.Contains(c.Values, spec.AnyValue) {
-			return "NOT " + call("TO_JSON_STRING", at) + " IN (" + list(append([]string{`"null"`}, each(t.Pipeline.Nulls, jsonLiteral)...)) + ")"
-		}
-		return t.text(at) + " IN (" + list(each(c.Values, literal)) + ")"
-	})
-	return "IFNULL(" + all(tests) + ", FALSE)"
+func failure(problem string) string {
+	return call("ERROR", literal("nestd: "+problem+"; convert from a view that corrects such rows or leaves them out"))
 }
 
-// flatID hashes the id. Without one, every row is an event, and gets the same hash each time it is converted.
-func (t table) flatID() string {
-	if len(t.ID) == 0 {
-		content := call("TO_JSON_STRING", event)
-		return call("FARM_FINGERPRINT", call("CONCAT", content, cast("ROW_NUMBER() OVER (PARTITION BY "+content+")", value.String)))
-	}
-	parts := each(t.ID, func(part spec.Field) string { return t.read(part, reach(event, t.flatNames(part.From[0]))) })
-	if len(parts) == 1 && t.ID[0].Type == value.String {
-		parts[0] = call("NULLIF", parts[0], `""`)
-	}
-	return call("FARM_FINGERPRINT", t.idText(parts))
-}
+// failIf is a test that holds unless it fails the statement.
+func failIf(test, problem string) string { return call("IF", test, failure(problem), "TRUE") }
 
-// addOneEventRows gives each event as a row of the table. _shape lends the table's own STRUCT types, at no cost.
-func (t table) addOneEventRows(s *steps) {
-	shapes := []string{"COUNT(*) AS _none"}
-	for _, c := range slices.Concat(t.Latest, t.Arrays) {
-		shapes = append(shapes, as(call("ANY_VALUE", column(c)), c.Name))
-	}
-	shape := selectFrom(shapes, tableName(t.Pipeline.Table), "WHERE "+column(t.Day)+" = "+date(time.Time{}))
-
-	items := []string{as(call("DATE", "_row._time", literal(t.Pipeline.Zone)), t.Day.Name), "_row._time", "_row._leftovers"}
-	for _, c := range slices.Concat(t.Key, t.Latest) {
-		expression, _ := assemble(c, field("_shape", c), t.leafReader(event, []*proto.Column{c}, 0))
-		items = append(items, as(expression, c.Name))
-	}
-	for _, array := range t.Arrays {
-		items = append(items, as(call("IF", t.joins(t.groupOf(array)), "["+t.element(array)+"]", "[]"), array.Name))
-	}
-	s.add("_nested", items, "CROSS JOIN (\n"+indent(shape)+"\n) AS _shape", failIf("_row._id IS NULL", "a row has no id"))
-
-	stamps, unset := []string{"*"}, []string(nil)
-	for _, stamp := range t.Stamps {
-		test := absent(stamp.Value.Leaf(), field(row, stamp.Value...))
-		stamps, unset = append(stamps, as(unless([]string{test}, "_row._time"), stamp.Time.Name)), append(unset, test)
-	}
-	homeless := append(each(t.Arrays, func(array *proto.Column) string { return absent(array, column(array)) }),
-		"(_row._leftovers IS NOT NULL OR "+all(unset)+")")
-	s.add("_stamped", stamps, failIf(all(homeless), "a row matches no array's when, and is not just latest values"))
-}
-
-func (t table) element(array *proto.Column) string {
-	template, read := field("_shape", array)+"[SAFE_OFFSET(0)]", t.leafReader(event, array.Fields, 0)
-	fields, _ := assembleFields(array, template, func(c *proto.Column, template string) string {
-		switch c.Name {
-		case proto.IDColumn, proto.TimeColumn:
-			return row + "." + c.Name
-		case proto.ExtraColumn: // of the first array joined
-			earlier := []string{"FALSE"}
-			for i := range t.groupOf(array) {
-				earlier = append(earlier, t.joins(i))
-			}
-			return call("IF", some(earlier), "NULL", "_row._leftovers")
-		default:
-			return read(c, template)
-		}
-	})
-	return refill(template, fields)
-}
-
-// leafReader reads the scalars and lists of some columns from an object of the flat row, inside depth lists.
-func (t table) leafReader(object string, columns []*proto.Column, depth int) leafFunc {
-	sources := map[*proto.Column]string{}
-	for _, r := range readers(columns, nil, nil) {
-		sources[r.trail.Leaf()] = reach(object, r.flatNames())
-	}
-	return func(c *proto.Column, template string) string {
-		problem := "a row has no value for the required column " + c.Name
-		if !c.Repeated {
-			if c.Field.Required {
-				return orFail(t.read(*c.Field, sources[c]), problem)
-			}
-			return t.read(*c.Field, sources[c])
-		}
-		item := fmt.Sprint("_item", depth)
-		var content string
-		if template += "[SAFE_OFFSET(0)]"; c.IsStruct() {
-			fields, _ := assembleFields(c, template, t.leafReader(item, c.Fields, depth+1))
-			content = refill(template, fields)
-		} else {
-			content = t.read(*c.Field, item)
-		}
-		if c.Field.Required {
-			return call("IF", absent(c, sources[c]), failure(problem), mapList(sources[c], item, content))
-		}
-		return mapList(sources[c], item, content)
-	}
-}
-
-func mapList(array, item, expression string) string {
-	return fmt.Sprintf("ARRAY(SELECT %s FROM UNNEST(%s) AS %s WITH OFFSET AS %[3]s_offset ORDER BY %[3]s_offset)", expression, array, item)
-}
+func orFail(expression, problem string) string { return call("IFNULL", expression, failure(problem)) }

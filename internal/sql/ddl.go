@@ -17,7 +17,7 @@ const OwnerLabel, Owner = "managed-by", "nestd"
 func CreateTable(table spec.Table, definition *bq.Table) string {
 	columns, by := definition.Schema.Fields, definition.TimePartitioning.Field
 	partition := name(by)
-	if schemaField(columns, by).Type != "DATE" {
+	if schema(columns).find(by).Type != "DATE" {
 		partition = call("DATE", partition)
 	}
 	lines := []string{"CREATE TABLE IF NOT EXISTS " + tableName(table) + " (", declare(columns), ")", "PARTITION BY " + partition}

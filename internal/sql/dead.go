@@ -48,3 +48,12 @@ func DeadLetters(table spec.Table, filter DeadFilter) string {
 	}
 	return selectFrom(items, tableName(table.With(spec.DeadSuffix)), clauses...)
 }
+
+// DeadSummary gives each cause and reason of the filter's letters, their number and the newest one's time, the most frequent first.
+func DeadSummary(table spec.Table, filter DeadFilter) string {
+	filter.Limit, filter.Data = 0, false
+	dead := func(name string) string { return column(proto.DeadRow.Child(name)) }
+	groups := []string{dead("cause"), dead("reason")}
+	return selectFrom([]string{dead("cause"), dead("reason"), "COUNT(*) AS _letters", call("MAX", dead("time")) + " AS _last"},
+		"(\n"+indent(DeadLetters(table, filter))+"\n)", "GROUP BY "+list(groups), "ORDER BY _letters DESC, "+list(groups))
+}

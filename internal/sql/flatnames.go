@@ -27,33 +27,48 @@ type flatColumn struct {
 	tested  bool // by a `when`, which may tell its value
 }
 
-// flatColumns names the columns of _flat as a flat table of the same events would.
-func (t table) flatColumns() ([]*flatColumn, error) {
-	top := &flatColumn{fields: []*flatColumn{{name: t.Day.Name, kind: value.Date, isDay: true, holders: []proto.ColumnPath{{t.Day}}}}}
-	if err := top.fill(readers(slices.Concat(t.Key, t.Latest, t.Arrays), nil, nil)); err != nil {
-		return nil, fmt.Errorf("pipeline %s: %w", t.Pipeline.Name, err)
+// flatColumns names the columns of _flat as a flat table of the same events would. Its rows are those of the parts.
+// The former fields, which are gone from the config, get no columns of their own.
+func flatColumns(l *proto.Layout, parts []*part, former map[*spec.Field]bool) ([]*flatColumn, error) {
+	top := &flatColumn{fields: []*flatColumn{{name: l.Day.Name, kind: value.Date, isDay: true, holders: []proto.ColumnPath{{l.Day}}}}}
+	all, branches := readers(l.Row.Fields, nil, nil), allBranches(l)
+	for _, level := range l.Levels() {
+		if !reaches(parts, level) { // nothing says which events gave the group its values
+			all = slices.DeleteFunc(all, func(r reader) bool { return slices.Contains(r.path, level.Column) })
+			branches = slices.DeleteFunc(branches, func(b branch) bool { return b.column == level.Column })
+		}
 	}
-	eventTime := &flatColumn{source: t.Time.From[0], kind: value.Timestamp}
-	placed, ok := top.place(sourceNames(eventTime.source), eventTime)
+	if err := top.fill(all, former); err != nil {
+		return nil, err
+	}
+	eventTime, names := &flatColumn{source: l.Time.From[0], kind: value.Timestamp}, sourceNames(l.Time.From[0])
+	if l.Pipeline.TimeOfDay != nil { // that field has only the date
+		names = nil
+	}
+	placed, ok := top.place(names, eventTime)
 	if !ok {
 		placed, _ = top.place([]string{proto.TimeColumn}, eventTime)
 	}
 	placed.isTime = true
-	for _, g := range t.ArraySets {
-		for _, c := range g.When {
-			t.placeTested(top, c.Path)
+	for _, b := range branches {
+		for _, c := range b.when {
+			if c.TestsPath() {
+				top.placeTested(c.Path, branches)
+			}
 		}
 	}
 	return top.fields, nil
 }
 
 // fill places each reader under its source's name or, if that is illegal or taken, under its own.
-func (c *flatColumn) fill(all []reader) error {
-	var renamed, displaced []reader
+func (c *flatColumn) fill(all []reader, former map[*spec.Field]bool) error {
+	var renamed, displaced, earlier []reader
 	for _, r := range all { // a column named for its source has first claim on that name
-		if keys := r.source.Keys; r.source.Meta != "" {
+		if keys := r.source.Keys; former[r.path.Leaf().Field] {
+			earlier = append(earlier, r)
+		} else if r.source.Meta != "" {
 			displaced = append(displaced, r)
-		} else if !strings.EqualFold(keys[len(keys)-1], r.trail.Leaf().Name) {
+		} else if !strings.EqualFold(keys[len(keys)-1], r.path.Leaf().Name) {
 			renamed = append(renamed, r)
 		} else if _, ok := c.place(sourceNames(r.source), r.flatColumn()); !ok {
 			displaced = append(displaced, r)
@@ -65,22 +80,44 @@ func (c *flatColumn) fill(all []reader) error {
 		}
 	}
 	for _, r := range displaced {
-		if holder, ok := c.place([]string{r.trail.Leaf().Name}, r.flatColumn()); !ok {
+		holder, ok := c.place([]string{r.path.Leaf().Name}, r.flatColumn())
+		if !ok && r.source.Meta == computed {
+			_, ok = c.place([]string{underscored(r.path)}, r.flatColumn())
+		}
+		if !ok {
 			return clash(holder, r)
 		}
 	}
+	for _, r := range earlier {
+		c.inherit(r)
+	}
 	order := make(map[*proto.Column]int, len(all))
 	for i, r := range all {
-		order[r.trail.Leaf()] = i + 1
+		order[r.path.Leaf()] = i + 1
 	}
-	return c.finish(order)
+	return c.finish(order, former)
+}
+
+// inherit gives a former column's values to the columns that read its field now.
+func (c *flatColumn) inherit(former reader) {
+	leaf := former.path.Leaf()
+	for _, f := range c.fields {
+		if f.isObject() {
+			f.inherit(former)
+			continue
+		}
+		now, _ := proto.Source(f.holders[0])
+		if f.kind == leaf.Type && f.repeated == leaf.Repeated && readsPath(append([]spec.Path{f.source}, now.From...), former.source) {
+			f.holders = append(f.holders, former.path)
+		}
+	}
 }
 
 // finish puts the columns in the config's order, and names the columns inside each list.
-func (c *flatColumn) finish(order map[*proto.Column]int) error {
+func (c *flatColumn) finish(order map[*proto.Column]int, former map[*spec.Field]bool) error {
 	for _, f := range c.fields {
 		if !f.repeated {
-			if err := f.finish(order); err != nil {
+			if err := f.finish(order, former); err != nil {
 				return err
 			}
 			continue
@@ -89,7 +126,7 @@ func (c *flatColumn) finish(order map[*proto.Column]int) error {
 		for _, holder := range f.holders {
 			inner = append(inner, readers(holder.Leaf().Fields, holder, nil)...)
 		}
-		if err := f.fill(inner); err != nil {
+		if err := f.fill(inner, former); err != nil {
 			return err
 		}
 	}
@@ -105,8 +142,8 @@ func (c *flatColumn) firstHolder() proto.ColumnPath {
 }
 
 func (r reader) flatColumn() *flatColumn {
-	leaf := r.trail.Leaf()
-	return &flatColumn{source: r.source, kind: leaf.Type, repeated: leaf.Repeated, holders: []proto.ColumnPath{r.trail}}
+	leaf := r.path.Leaf()
+	return &flatColumn{source: r.source, kind: leaf.Type, repeated: leaf.Repeated, holders: []proto.ColumnPath{r.path}}
 }
 
 // place puts a column at the names, or joins it to the same column there. Otherwise it returns what is in the way.
@@ -140,7 +177,7 @@ func (c *flatColumn) sameAs(other *flatColumn) bool {
 	if c.kind != other.kind || c.repeated != other.repeated || !samePathFold(c.source, other.source) {
 		return false
 	}
-	return samePath(c.source, other.source) || len(c.holders) == 0 || len(other.holders) == 0 ||
+	return c.source.Equal(other.source) || len(c.holders) == 0 || len(other.holders) == 0 ||
 		strings.EqualFold(c.holders[0].Leaf().Name, other.holders[0].Leaf().Name)
 }
 
@@ -151,16 +188,18 @@ func samePathFold(a, b spec.Path) bool {
 func clash(holder *flatColumn, r reader) error {
 	if holder.isDay {
 		return fmt.Errorf("column %s and the day column would both be %s in the _flat view; give the day column another name, such as day: event_%[2]s",
-			r.trail, holder.name)
+			r.path, holder.name)
 	}
-	leaf := r.trail.Leaf()
-	return fmt.Errorf("columns %s and %s would both be %s in the _flat view, but differ in type or source; rename the second, as in %s_2: {from: %s, …}",
-		holder.firstHolder(), r.trail, holder.name, leaf.Name, leaf.Field.From[0])
+	fix := "rename the second"
+	if leaf := r.path.Leaf(); len(leaf.Field.From) > 0 {
+		fix += fmt.Sprintf(", as in %s_2: {from: %s, …}", leaf.Name, leaf.Field.From[0])
+	}
+	return fmt.Errorf("columns %s and %s would both be %s in the _flat view, but differ in type or source; %s", holder.firstHolder(), r.path, holder.name, fix)
 }
 
 var (
 	legalName    = regexp.MustCompile(`^[\pL\pN\pM\p{Pc}\p{Pd} &%=+:'<>#|]+$`)
-	reservedName = regexp.MustCompile(`(?i)^(_TABLE_|_FILE_|_PARTITION|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER|_CHANGE_|_extra$|_time$)`)
+	reservedName = regexp.MustCompile(`(?i)^(_TABLE_|_FILE_|_PARTITION|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER|_CHANGE_|_extra$|_time$|_start_)`)
 )
 
 // sourceNames gives the column names that lead to a field in a flat table, or none if no table could have them.
@@ -180,18 +219,18 @@ func sourceNames(source spec.Path) []string {
 }
 
 // placeTested marks the columns of a field that `when` tests, or adds one if its values are listed and its name is free.
-func (t table) placeTested(top *flatColumn, source spec.Path) {
-	if top.markTested(source) {
+func (c *flatColumn) placeTested(source spec.Path, branches []branch) {
+	if c.markTested(source) {
 		return
 	}
 	var values []string
-	for _, g := range t.ArraySets {
-		if c := condition(g, source); c != nil {
-			values = append(values, c.Values...)
+	for _, b := range branches {
+		if test := b.condition(source); test != nil {
+			values = append(values, test.Values...)
 		}
 	}
 	if slices.ContainsFunc(values, func(v string) bool { return v != spec.AnyValue }) {
-		top.place(sourceNames(source), &flatColumn{source: source, kind: typeOf(values), tested: true})
+		c.place(sourceNames(source), &flatColumn{source: source, kind: typeOf(values), tested: true})
 	}
 }
 
@@ -206,15 +245,6 @@ func (c *flatColumn) markTested(source spec.Path) (found bool) {
 	}
 	return found
 }
-
-func condition(g *proto.ArraySet, source spec.Path) *spec.Condition {
-	if i := slices.IndexFunc(g.When, func(c spec.Condition) bool { return samePathFold(c.Path, source) }); i >= 0 {
-		return &g.When[i]
-	}
-	return nil
-}
-
-func pins(c *spec.Condition) bool { return len(c.Values) == 1 && c.Values[0] != spec.AnyValue }
 
 // typeOf is the type that a flat table would give these values.
 func typeOf(values []string) value.Type {

@@ -2,6 +2,7 @@ package sql
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,48 +19,89 @@ type taken struct {
 }
 
 // leftovers gives the flat row's other columns as the JSON of _extra, or NULL if none has a value.
-func (t table) leftovers() string {
-	root := &taken{}
-	root.add(t.flatNames(t.Time.From[0]), "TRUE")
-	root.addColumns(slices.Concat(t.Key, t.Latest), "TRUE")
-	for i, g := range t.ArraySets {
-		root.addColumns(g.Arrays, t.joins(i))
-		for _, c := range g.When {
-			if !slices.Contains(c.Values, spec.AnyValue) {
-				root.add(t.flatNames(c.Path), t.isTold(c.Path))
+func (t flatTable) leftovers() string {
+	l, root := t.layout, &taken{}
+	root.add(t.names(l.Time.From[0]), "TRUE")
+	if clock := l.Pipeline.TimeOfDay; clock != nil {
+		root.add(t.names(clock.From[0]), "TRUE")
+	}
+	if l.Pipeline.Skip.Expr() != "" {
+		root.add([]string{skipColumn}, "TRUE")
+	}
+	for _, level := range l.Levels() {
+		root.addColumns(slices.Concat(level.Key, level.Latest), level.Path, t.reaches(level))
+	}
+	for _, b := range t.branches {
+		if b.set != nil {
+			root.addColumns(b.set.Arrays, b.parent.Path, t.joins(b))
+		}
+		for _, c := range b.when {
+			if c.Expr != "" {
+				root.add([]string{whenColumn(b)}, "TRUE")
+			} else if pins(&c) { // joining the branch tells the value
+				root.add(t.names(c.Path), t.joins(b))
 			}
 		}
 	}
-	json := call("TO_JSON", root.rest(event, 0))
-	for _, ignored := range t.Pipeline.Ignore {
-		if path, ok := jsonPath(ignored.Keys); ok && ignored.Meta == "" {
-			json = call("JSON_REMOVE", json, path)
-		}
-	}
+	json := withoutIgnored(call("TO_JSON", root.rest(event, 0)), nil, l.Pipeline.Ignore)
 	json = call("JSON_STRIP_NULLS", json, "remove_empty => TRUE")
 	return `(SELECT IF(TO_JSON_STRING(_json) IN ("null", "{}"), NULL, _json) FROM UNNEST([` + json + "]) AS _json)"
 }
 
-// isTold tests that a field which `when` reads need not be kept: no group joined leaves its value in doubt.
-func (t table) isTold(source spec.Path) string {
-	pinning, doubting := []string(nil), []string{"FALSE"}
-	for i, g := range t.ArraySets {
-		if c := condition(g, source); c != nil && pins(c) {
-			pinning = append(pinning, t.joins(i))
-		} else if c != nil {
-			doubting = append(doubting, t.joins(i))
+// withoutIgnored removes the ignored fields from the JSON of the event's field that has these keys. A JSONPath can
+// neither pass through a list nor ignore letter case, so the statement fails if such a field would stay.
+func withoutIgnored(json string, keys []string, ignored []spec.Path) string {
+	var paths, tests []string
+	for _, field := range ignored {
+		if field.Meta != "" || len(field.Keys) <= len(keys) || !slices.EqualFunc(field.Keys[:len(keys)], keys, strings.EqualFold) {
+			continue
 		}
+		inner := field.Keys[len(keys):]
+		if path, ok := jsonPath(inner); ok {
+			paths = append(paths, path)
+		}
+		tests = append(tests, failIf(mayHold("_kept", inner), "a row has the ignored field "+field.String()+" in a list, or spelled otherwise"))
 	}
-	return some(append(pinning, "NOT "+some(doubting)))
+	if tests == nil {
+		return json
+	}
+	if paths != nil {
+		json = call("JSON_REMOVE", append([]string{json}, paths...)...)
+	}
+	return "(SELECT _kept FROM UNNEST([" + json + "]) AS _kept WHERE " + all(tests) + ")"
 }
 
-func (t *taken) addColumns(columns []*proto.Column, when string) {
-	for _, r := range readers(columns, nil, nil) {
-		if c := r.trail.Leaf(); c.IsStruct() {
+// mayHold tests whether JSON has a value under the keys, in any letter case, or has the last key in a list on the way.
+func mayHold(json string, keys []string) string {
+	text := call("LOWER", call("TO_JSON_STRING", json))
+	keys = each(keys, strings.ToLower)
+	hasLast := func(text string) string {
+		return call("REGEXP_CONTAINS", text, literal(regexp.QuoteMeta(jsonText(keys[len(keys)-1])+":")))
+	}
+	path, ok := jsonPath(keys)
+	if !ok {
+		return hasLast(text)
+	}
+	test := "CASE"
+	for n := range keys {
+		outer, _ := jsonPath(keys[:n])
+		inner := call("JSON_QUERY", text, outer)
+		test += " WHEN " + call("REGEXP_CONTAINS", inner, literal(`^\[`)) + " THEN " + hasLast(inner)
+	}
+	return test + " ELSE " + call("REGEXP_CONTAINS", call("JSON_QUERY", text, path), `"^[^n]"`) + " END" // anything but null
+}
+
+// addColumns takes the fields that some columns read, from the events for which a test holds.
+func (t *taken) addColumns(columns []*proto.Column, under proto.ColumnPath, when string) {
+	for _, r := range readers(columns, under, nil) {
+		switch c := r.path.Leaf(); {
+		case c.IsStruct():
 			list := t.find(r.flatNames())
 			list.isList = true
-			list.addColumns(c.Fields, when)
-		} else {
+			list.addColumns(c.Fields, r.path, when)
+		case r.source.Meta == computed: // it is no field of the event
+			t.add(r.flatNames(), "TRUE")
+		default:
 			t.add(r.flatNames(), when)
 		}
 	}

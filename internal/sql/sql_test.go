@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -52,8 +53,8 @@ func TestFlatNames(t *testing.T) {
 		"arrays: {a: {fields: {l: {from: lines, repeated: true, fields: {n: {type: INT64, from: q.n}}}}}}":     "day lines(q(n)) at",
 		"arrays: {a: {when: {order: '*', day: 1, '@attributes.v': 2}, fields: {n: {type: INT64, from: o.n}}}}": "day o(n) at v",
 	} {
-		columns, err := table{Layout: layoutOf(t, pipeline)}.flatColumns()
-		if got := outline(columns); err != nil || got != want {
+		views, err := newEventViews(layoutOf(t, pipeline), Existing{})
+		if got := outline(views.columns); err != nil || got != want {
 			t.Errorf("%s\ngives %q, %v; want %q", pipeline, got, err, want)
 		}
 	}
@@ -74,14 +75,16 @@ func TestClashesNameBothColumnsAndTheFix(t *testing.T) {
 
 const rich = `key: {k: STRING}
 latest: {name: STRING}
-arrays: {a: {when: {kind: a}, fields: {v: INT64}}, b: {when: {tier: 1}, fields: {w: INT64}}}
+arrays:
+  a: {when: {kind: a}, fields: {v: INT64}}
+  g: {when: {tier: 1}, gap: 1h, latest: {page: STRING}, arrays: {b: {when: {size: 1}, fields: {w: INT64}}}}
 rollups: {n: {count: a}, top: {max: a.v}}
 summary: {by: [k]}`
 
 // BigQuery takes a view's day filter down to the table only through groups and windows that have the day.
 func TestViewsLetPartitionsBePruned(t *testing.T) {
-	views, err := Views(layoutOf(t, rich), nil)
-	if err != nil || len(views) != 3 {
+	views, err := Views(layoutOf(t, rich), Existing{})
+	if err != nil || len(views) != 4 {
 		t.Fatal(views, err)
 	}
 	for _, view := range views {
@@ -98,7 +101,7 @@ func TestViewsLetPartitionsBePruned(t *testing.T) {
 }
 
 func TestSummaryKeepsToTheRulesOfIncrementalViews(t *testing.T) {
-	views, _ := Views(layoutOf(t, rich), nil)
+	views, _ := Views(layoutOf(t, rich), Existing{})
 	want := strings.ReplaceAll(`CREATE OR REPLACE MATERIALIZED VIEW 'p.d.t_summary'
 PARTITION BY 'day'
 OPTIONS (description = "The rollups of t by day. nestd keeps this view current with its config.", labels = [("managed-by", "nestd")])
@@ -110,7 +113,7 @@ AS SELECT
 FROM 'p.d.t' AS _row
 WHERE _row.'day' >= DATE "0001-01-01"
 GROUP BY _row.'day', _row.'k'`, "'", "`")
-	if got := views[2].Create(); got != want {
+	if got := views[3].Create(); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
@@ -136,7 +139,7 @@ arrays:
   EVIL|: {when: {EVIL-k: ["EVIL\\", "\"EVIL"], EVIL-j: "EVIL*/"}, fields: {EVIL=: {type: INT64, required: true, from: "EVIL\\`+"`"+`"}}}
 rollups: {EVIL+: {sum: EVIL|.EVIL=}}
 summary: {by: ["EVIL' --"]}`)
-	views, err := Views(l, nil)
+	views, err := Views(l, Existing{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -145,8 +148,9 @@ summary: {by: ["EVIL' --"]}`)
 		DeadLetters(odd, DeadFilter{Causes: []proto.Cause{`"EVIL`}, Reason: "\\\"EVIL\n"}),
 		CreateTable(odd, &bq.Table{Schema: &bq.TableSchema{Fields: l.Row.Schema()}, TimePartitioning: &bq.TimePartitioning{Field: l.Day.Name}}))
 	quoted := regexp.MustCompile("`(\\\\.|[^`\\\\\n])*`|" + `"(\\.|[^"\\\n])*"`)
+	alias := regexp.MustCompile(`\b_\d+_\w*`)
 	for _, statement := range statements {
-		if bare := quoted.ReplaceAllString(statement, ""); strings.ContainsAny(bare, "`\"';#") || strings.Contains(bare, "EVIL") {
+		if bare := alias.ReplaceAllString(quoted.ReplaceAllString(statement, ""), ""); strings.ContainsAny(bare, "`\"';#") || strings.Contains(bare, "EVIL") {
 			t.Errorf("unquoted text in\n%s", statement)
 		}
 	}
@@ -172,6 +176,68 @@ func TestCheckColumns(t *testing.T) {
 		change(top, top.Fields[1])
 		if err := CheckColumns(l, top.Fields); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestSummaryLeavesOutWhatCannotBeAddedUp(t *testing.T) {
+	const groups = `summary: {}
+arrays:
+  g:
+    key: {k: INT64}
+    latest: {level: INT64}
+    arrays: {a: {fields: {v: INT64}}}
+    rollups: {total: {sum: a.v}, top: {max: a.v}, kinds: {distinct: a.v}}
+rollups: {groups: {count: g}, levels: {sum: g.level}, best: {max: g.total}, tops: {sum: g.top}, kinds: {sum: g.kinds},
+  start: {first: g.a.v}, end: {last: g.a.v}, values: {distinct: g.a.v}`
+	l := layoutOf(t, groups+", n: {count: g.a}, total: {sum: g.total}, top: {max: g.top}, low: {min: g.a.v}}")
+	got := regexp.MustCompile(`\w+\(.*`).FindAllString(strings.ReplaceAll(summary(l), "`", ""), -1)
+	if want := "SUM(_row.n) AS n, SUM(_row.total) AS total, MAX(_row.top) AS top, MIN(_row.low) AS low"; strings.Join(got, " ") != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if err := Check(layoutOf(t, groups+"}")); err == nil || !strings.Contains(err.Error(), "no rollup that can be added up") {
+		t.Errorf("a summary of nothing gives %v", err)
+	}
+}
+
+func TestConvertSaysWhatItCannotCompute(t *testing.T) {
+	l := layoutOf(t, "skip: event.n == 0\narrays: {a: {when: event.n > 1, fields: {n: INT64, twice: {type: INT64, expr: \"n *\\n2\"}}}}")
+	const want = `-- SQL cannot compute these. Convert from a view of the flat table that supplies them:
+--   column 'a.twice': '_expr_a_twice', with the value of "n *\n2"
+--   when of 'a': the BOOL '_when_a', with the value of "event.n > 1"
+--   skip: the BOOL '_skip', with the value of "event.n == 0"
+INSERT`
+	if got := strings.ReplaceAll(Convert(l, spec.Table{}), "`", "'"); !strings.HasPrefix(got, want) {
+		t.Errorf("got\n%.400s\nwant\n%s", got, want)
+	}
+}
+
+// BigQuery takes 256K characters in a view, and 1,024K in a statement.
+func TestLargeLayoutsFitBigQuerysLimits(t *testing.T) {
+	fields := func(stem string, n int) string {
+		columns := make([]string, n)
+		for i := range columns {
+			columns[i] = fmt.Sprintf("%s_of_some_length_%d: INT64", stem, i)
+		}
+		return "{" + list(columns) + "}"
+	}
+	deep := "{fields: " + fields("leaf", 10) + "}"
+	for level := range 13 { // with the array and its fields, 15 levels
+		deep = fmt.Sprintf("{key: {k%d: STRING}, gap: 1h, latest: %s, arrays: {g: %s}, rollups: {n: {count: g}}}", level, fields(fmt.Sprint("latest", level), 5), deep)
+	}
+	for _, pipeline := range []string{"arrays: {g: " + deep + "}", "latest: " + fields("latest", 100) + "\narrays: {a: {fields: " + fields("field", 1500) + "}}"} {
+		l := layoutOf(t, pipeline)
+		views, err := Views(l, Existing{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, view := range views {
+			if len(view.Query) > 256_000 {
+				t.Errorf("%s of %.40s has %d characters", view.Table, pipeline, len(view.Query))
+			}
+		}
+		if n := max(len(Compact(l, nil, time.Now())), len(Convert(l, spec.Table{}))); n > 1_024_000 {
+			t.Errorf("a statement for %.40s has %d characters", pipeline, n)
 		}
 	}
 }

@@ -1,5 +1,9 @@
 // Package sql writes all of nestd's GoogleSQL, and quotes every name and value in it. It runs nothing.
 //
+// The views, compaction and conversion are built from the same steps. A scan unnests the table's rows. dropRepeats,
+// joinSessions and mergeLatest each apply one rule across rows. Then _flat names the values as the events did, while
+// _daily, compaction and conversion nest them again.
+//
 // Users' columns never start with an underscore, so every alias made here does. Each SELECT calls its input _row.
 package sql
 
@@ -12,6 +16,7 @@ import (
 
 	"nestd/proto"
 	"nestd/proto/spec"
+	"nestd/proto/value"
 )
 
 const row = "_row"
@@ -46,8 +51,8 @@ func jsonPath(keys []string) (string, bool) {
 }
 
 // field reaches from a STRUCT or a row down through columns.
-func field(of string, trail ...*proto.Column) string {
-	for _, c := range trail {
+func field(of string, path ...*proto.Column) string {
+	for _, c := range path {
 		of += "." + name(c.Name)
 	}
 	return of
@@ -72,8 +77,8 @@ func list(items []string) string { return strings.Join(items, ", ") }
 
 func call(function string, arguments ...string) string { return function + "(" + list(arguments) + ")" }
 
-// fold calls a function such as COALESCE or GREATEST, unless there is only one argument.
-func fold(function string, arguments []string) string {
+// combine calls a function such as COALESCE or GREATEST, unless there is only one argument.
+func combine(function string, arguments []string) string {
 	if len(arguments) == 1 {
 		return arguments[0]
 	}
@@ -104,10 +109,29 @@ func unless(tests []string, expression string) string {
 	return call("IF", all(tests), "NULL", expression)
 }
 
-// refill gives a STRUCT of the template's type with these fields set, by name, and any others NULL.
-// BigQuery assigns STRUCTs by position, and a table whose config has grown has its fields in another order.
-func refill(template string, fields []string) string {
-	return fmt.Sprintf("(SELECT AS STRUCT IF(FALSE, %s, NULL).* REPLACE (%s))", template, list(fields))
+func present(expression string) string { return expression + " IS NOT NULL" }
+
+func cast(expression string, to value.Type) string {
+	return "CAST(" + expression + " AS " + to.String() + ")"
+}
+
+func micros(timestamp string) string { return call("UNIX_MICROS", timestamp) }
+
+func descending(keys []string) []string {
+	return each(keys, func(key string) string { return key + " DESC" })
+}
+
+// over writes the OVER clause of a window function.
+func over(partition []string, order ...string) string {
+	if len(order) == 0 {
+		return " OVER (PARTITION BY " + list(partition) + ")"
+	}
+	return " OVER (PARTITION BY " + list(partition) + " ORDER BY " + list(order) + ")"
+}
+
+// mapList gives an expression's value for each item of an array, in order.
+func mapList(array, item, expression string) string {
+	return fmt.Sprintf("ARRAY(SELECT %s FROM UNNEST(%s) AS %s WITH OFFSET AS %[3]s_offset ORDER BY %[3]s_offset)", expression, array, item)
 }
 
 func indent(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") }
@@ -118,17 +142,30 @@ func selectFrom(items []string, input string, clauses ...string) string {
 	return strings.Join(lines, "\n")
 }
 
+// step is one query of a WITH clause. It may gain items until the clause is written out.
+type step struct {
+	name, input    string
+	items, clauses []string
+}
+
 // steps is a WITH clause in which each query reads the one before.
 type steps struct {
-	last    string
-	queries []string
+	last    string // what the next step reads
+	queries []*step
 }
 
-func (s *steps) add(alias string, items []string, clauses ...string) {
-	s.queries = append(s.queries, alias+" AS (\n"+indent(selectFrom(items, s.last, clauses...))+"\n)")
-	s.last = alias
+func stepsFrom(table spec.Table) *steps { return &steps{last: tableName(table)} }
+
+func (s *steps) add(name string, items []string, clauses ...string) *step {
+	added := &step{name, s.last, items, clauses}
+	s.queries, s.last = append(s.queries, added), name
+	return added
 }
 
+// finish writes the WITH clause, and a SELECT over its last query.
 func (s *steps) finish(items []string, clauses ...string) string {
-	return "WITH " + strings.Join(s.queries, ",\n") + "\n" + selectFrom(items, s.last, clauses...)
+	queries := each(s.queries, func(q *step) string {
+		return q.name + " AS (\n" + indent(selectFrom(q.items, q.input, q.clauses...)) + "\n)"
+	})
+	return "WITH " + strings.Join(queries, ",\n") + "\n" + selectFrom(items, s.last, clauses...)
 }

@@ -1,8 +1,8 @@
 package sql
 
 import (
+	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	bq "google.golang.org/api/bigquery/v2"
@@ -20,46 +20,92 @@ type View struct {
 	Day          string // the column to partition a materialized view by, so that a change to one day refreshes one day
 }
 
-// Views gives _flat, _daily and, if configured, _summary. existing is the table's real schema, or nil for the
-// layout's own. It tells where rows written under earlier configs keep their ids and times.
-func Views(l *proto.Layout, existing []*bq.TableFieldSchema) ([]View, error) {
-	t, base := table{l, existing}, l.Pipeline.Table
-	flat, err := t.flat()
+// Existing is what BigQuery has of a pipeline. It tells where rows written under earlier configs keep their values.
+// The zero Existing stands for a new table.
+type Existing struct {
+	Columns []*bq.TableFieldSchema // of the table
+	Flat    string                 // the query of the _flat view
+}
+
+// Views gives _flat, _unnested, _daily and, if configured, _summary.
+func Views(l *proto.Layout, existing Existing) ([]View, error) {
+	table := l.Pipeline.Table
+	events, err := newEventViews(l, existing)
 	if err != nil {
 		return nil, err
 	}
 	const upkeep = " nestd keeps this view current with its config."
-	filter := " Filter on " + l.Day.Name + "."
+	view := func(suffix, query, description string) View {
+		return View{Table: table.With(suffix), Query: query, Description: description + " Filter on " + l.Day.Name + "." + upkeep, Day: l.Day.Name}
+	}
 	views := []View{
-		{base.With(spec.FlatSuffix), flat, false, "Each event of " + base.Name + " once, under its own field names." + filter + upkeep, l.Day.Name},
-		{base.With(spec.DailySuffix), t.daily(), false, "One row of " + base.Name + " for each entity and day, without duplicates." + filter + upkeep, l.Day.Name},
+		view(spec.FlatSuffix, events.history.comment()+events.flat().String(), "Each event of "+table.Name+" once, under its own field names."),
+		view(spec.UnnestedSuffix, events.unnested().String(), "The events of "+table.Name+" as stored, under their own field names. Repeats show until compaction."),
+		view(spec.DailySuffix, daily(l, schemaOf(l, existing.Columns)).String(), "One row of "+table.Name+" for each entity and day, without duplicates."),
 	}
 	if l.Pipeline.Summary != nil {
-		views = append(views, View{base.With(spec.SummarySuffix), t.summary(), true, "The rollups of " + base.Name + " by day." + upkeep, l.Day.Name})
+		views = append(views, View{table.With(spec.SummarySuffix), summary(l), true, "The rollups of " + table.Name + " by day." + upkeep, l.Day.Name})
 	}
 	return views, nil
 }
 
-// Check reports the config errors that only SQL sees: two columns that would have one name in _flat.
+// Check reports the config errors that only SQL sees: two columns that would have one name in _flat, and a summary
+// with nothing to show.
 func Check(l *proto.Layout) error {
-	_, err := table{Layout: l}.flatColumns()
+	if l.Pipeline.Summary != nil && !slices.ContainsFunc(l.Rollups, func(r proto.Rollup) bool { return acrossRows(l.Level, r) != "" }) {
+		return fmt.Errorf("pipeline %s: summary has no rollup that can be added up across rows; "+
+			"add a count, sum, min or max of an array with fields, or remove summary", l.Pipeline.Name)
+	}
+	_, err := newEventViews(l, Existing{})
 	return err
 }
 
+// OneDay reads a day of the view's query. BigQuery refuses it if the day does not reach a table that requires a filter.
+func (v View) OneDay(day time.Time) string {
+	return selectFrom([]string{"*"}, "(\n"+indent(v.Query)+"\n)", "WHERE "+row+"."+name(v.Day)+" = "+date(day))
+}
+
+func daily(l *proto.Layout, existing schema) scanQuery {
+	n := newNester(newScan(stepsFrom(l.Pipeline.Table), l, existing, partsOf(l.Level)))
+	greatest := func(partial string) string { return call("MAX", partial) }
+	newest := n.aggregate("written", aggregate{from: n.deepest, expression: greatest(micros(written(n.scan))), combine: greatest})
+	return scanQuery{n.scan, proto.ColumnPath(current(l.Row.Fields)).Names(), n.row(call("TIMESTAMP_MICROS", newest))}
+}
+
 // summary keeps to what BigQuery refreshes incrementally: one table, plain aggregates, and the partition column as is.
-func (t table) summary() string {
-	groups := []string{column(t.Day)}
-	for _, key := range t.Pipeline.Summary.By {
-		groups = append(groups, column(t.Row.Child(key)))
+func summary(l *proto.Layout) string {
+	groups := []string{column(l.Day)}
+	for _, key := range l.Pipeline.Summary.By {
+		groups = append(groups, column(l.Row.Child(key)))
 	}
-	totals := each(t.Rollups, func(r proto.Rollup) string {
-		function := strings.ToUpper(string(r.Op))
-		if r.Op == spec.Count {
-			function = "SUM"
+	items := slices.Clone(groups)
+	for _, r := range l.Rollups {
+		if function := acrossRows(l.Level, r); function != "" {
+			items = append(items, as(call(function, column(r.Column)), r.Column.Name))
 		}
-		return as(call(function, column(r.Column)), r.Column.Name)
-	})
+	}
 	// Every day passes this filter. It is there for a table that requires one.
-	everyDay := "WHERE " + column(t.Day) + " >= " + date(time.Time{})
-	return selectFrom(slices.Concat(groups, totals), tableName(t.Pipeline.Table), everyDay, "GROUP BY "+list(groups))
+	everyDay := "WHERE " + column(l.Day) + " >= " + date(time.Time{})
+	return selectFrom(items, tableName(l.Pipeline.Table), everyDay, "GROUP BY "+list(groups))
+}
+
+// acrossRows names the function that combines a rollup's values from several rows, or returns "" if none does.
+// A group may have an element in each of an entity-day's rows, so a rollup that reads groups themselves cannot be
+// combined, unless it only passes on a rollup of their plain arrays.
+func acrossRows(level *proto.Level, r proto.Rollup) string {
+	function := map[spec.Op]string{spec.Count: "SUM", spec.Sum: "SUM", spec.Min: "MIN", spec.Max: "MAX"}[r.Op]
+	for _, c := range r.Of {
+		if group := groupOf(level, c); group != nil {
+			level = group
+			continue
+		}
+		passesOn := r.Op != spec.Count && slices.ContainsFunc(level.Rollups, func(inner proto.Rollup) bool {
+			return inner.Column == c && acrossRows(level, inner) == function
+		})
+		if passesOn || slices.Contains(level.Arrays, c) {
+			return function
+		}
+		break
+	}
+	return ""
 }

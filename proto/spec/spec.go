@@ -73,10 +73,11 @@ type Table struct {
 
 // Suffixes of the tables and views that go with a pipeline's table.
 const (
-	DeadSuffix    = "_dead"
-	FlatSuffix    = "_flat"
-	DailySuffix   = "_daily"
-	SummarySuffix = "_summary"
+	DeadSuffix     = "_dead"
+	FlatSuffix     = "_flat"
+	UnnestedSuffix = "_unnested"
+	DailySuffix    = "_daily"
+	SummarySuffix  = "_summary"
 )
 
 func (t Table) String() string { return t.Project + "." + t.Dataset + "." + t.Name }

@@ -10,23 +10,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"nestd/proto"
-	"nestd/proto/spec"
 	"nestd/proto/value"
 )
-
-// OneDay reads a day of the view's query. BigQuery refuses it if the day does not reach a table that requires a filter.
-func (v View) OneDay(day time.Time) string {
-	return selectFrom([]string{"*"}, "(\n"+indent(v.Query)+"\n)", "WHERE "+row+"."+name(v.Day)+" = "+date(day))
-}
-
-// DeadSummary gives each cause and reason of the filter's letters, their number and the newest one's time, the most frequent first.
-func DeadSummary(table spec.Table, filter DeadFilter) string {
-	filter.Limit, filter.Data = 0, false
-	dead := func(name string) string { return column(proto.DeadRow.Child(name)) }
-	groups := []string{dead("cause"), dead("reason")}
-	return selectFrom([]string{dead("cause"), dead("reason"), "COUNT(*) AS _letters", call("MAX", dead("time")) + " AS _last"},
-		"(\n"+indent(DeadLetters(table, filter))+"\n)", "GROUP BY "+list(groups), "ORDER BY _letters DESC, "+list(groups))
-}
 
 // MaxLookup is the most events that one StoredIDs or StoredStamps can ask about, within BigQuery's limit on a query's length.
 const MaxLookup = 15_000
@@ -34,33 +19,30 @@ const MaxLookup = 15_000
 // StoredIDs finds out which of the events the table has in an array. Its rows are an EntityHash and an id hash,
 // and may include other pairs of those asked about. existing is as for Views.
 func StoredIDs(l *proto.Layout, existing []*bq.TableFieldSchema, events []proto.Event) string {
-	t := table{l, existing}
-	s := t.entitiesOf(events)
-	t.addSlots(s, []string{"_row._entity"})
-	hashes := each(t.ArraySets, func(g *proto.ArraySet) string { hash, _ := t.id(g); return hash })
-	s.add("_ids", []string{"_row._entity", as(byGroup("_row._group", hashes, "INT64"), "_id")})
+	const entity = "_row._entity"
+	s := newScan(entitiesOf(l, events), l, schemaOf(l, existing), elementParts(partsOf(l.Level)), entity)
 	ids := distinct(events, func(e proto.Event) string { return strconv.FormatInt(int64(e.ID), 10) })
-	return s.finish([]string{"_row._entity", "_row._id"}, "WHERE _row._id IN ("+ids+")", "GROUP BY _row._entity, _row._id")
+	id := eventID(s)
+	return s.finish([]string{entity, id + " AS _id"}, "WHERE "+id+" IN ("+ids+")", "GROUP BY "+entity+", "+id)
 }
 
 // StoredStamps gives, for each of the events' entity-days that the table has, its EntityHash and then the
 // time of each of its `latest` values, in the order of l.Stamps.
 func StoredStamps(l *proto.Layout, events []proto.Event) string {
-	t := table{Layout: l}
-	times := each(t.stampColumns(), func(c *proto.Column) string { return as(call("MAX", column(c)), c.Name) })
-	return t.entitiesOf(events).finish(append([]string{"_row._entity"}, times...), "GROUP BY _row._entity")
+	times := each(l.Stamps, func(s proto.Stamp) string { return as(call("MAX", column(s.Time)), s.Time.Name) })
+	return entitiesOf(l, events).finish(append([]string{"_row._entity"}, times...), "GROUP BY _row._entity")
 }
 
 // entitiesOf gives the rows of the events' entity-days. Hashes stand for keys, which may be NULL or of any length.
-func (t table) entitiesOf(events []proto.Event) *steps {
+func entitiesOf(l *proto.Layout, events []proto.Event) *steps {
 	var parts []string
-	for _, c := range entityColumns(t.Layout) {
+	for _, c := range entityColumns(l) {
 		parts = append(parts, call("IFNULL", cast(call("FARM_FINGERPRINT", spell(c.Type, column(c))), value.String), `""`), `","`)
 	}
 	days := distinct(events, func(e proto.Event) string { return date(proto.Date(e.Day)) })
-	hashes := distinct(events, func(e proto.Event) string { return strconv.FormatInt(EntityHash(t.Layout, e), 10) })
-	s := &steps{last: tableName(t.Pipeline.Table)}
-	s.add("_days", []string{"*", as(call("FARM_FINGERPRINT", call("CONCAT", parts...)), "_entity")}, "WHERE "+column(t.Day)+" IN ("+days+")")
+	hashes := distinct(events, func(e proto.Event) string { return strconv.FormatInt(EntityHash(l, e), 10) })
+	s := stepsFrom(l.Pipeline.Table)
+	s.add("_days", []string{"*", as(call("FARM_FINGERPRINT", call("CONCAT", parts...)), "_entity")}, "WHERE "+column(l.Day)+" IN ("+days+")")
 	s.add("_entities", []string{"*"}, "WHERE _row._entity IN ("+hashes+")")
 	return s
 }
