@@ -210,15 +210,21 @@ func (r *replay) finishRound(ctx context.Context) error {
 	return nil
 }
 
-// clear deletes the round's letters whose events are all in the table. An event that was not sent has its id there.
-// Under the config's own id that may be an event with other values, so its letter is kept.
+// provenByID reports whether an event that the look-up found is in the table with all of its values. That is so if it is
+// known by its place in its message. The config's own id may have come with other values, and an update leaves no id.
+func (r *replay) provenByID(e proto.Event) bool {
+	_, isUpdate := r.lookup.asUpdate(e)
+	return len(r.pipeline.ID) == 0 && !isUpdate
+}
+
+// clear deletes the round's letters whose events are all in the table.
 func (r *replay) clear(ctx context.Context, sent map[*byte]bool) error {
 	failed := r.failures.takeLate()
 	var done []sql.LetterID
 	for _, c := range r.candidates {
 		inTable := true
 		for i, e := range c.events {
-			inTable = inTable && !failed[origin{c.first.message, c.first.position + i}] && (sent[&e.Body[0]] || len(r.pipeline.ID) == 0)
+			inTable = inTable && !failed[origin{c.first.message, c.first.position + i}] && (sent[&e.Body[0]] || r.provenByID(e))
 		}
 		if inTable {
 			done = append(done, c.stored)

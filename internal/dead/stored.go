@@ -50,7 +50,7 @@ func (r *lookup) missingElements(ctx context.Context, events []proto.Event) ([]p
 	return slices.DeleteFunc(events, func(e proto.Event) bool { return stored[identity{sql.EntityHash(r.layout, e), int64(e.ID)}] }), err
 }
 
-// update is an event that joins no array, and so leaves no id in the table: only the times of the `latest` values that it sets.
+// update is an event that gives no element, and so leaves no id in the table: only the times of the `latest` values that it sets.
 type update struct {
 	proto.Event
 	sets []int // among the layout's Stamps
@@ -62,7 +62,9 @@ func (r *lookup) asUpdate(e proto.Event) (update, bool) {
 	}
 	row, _, err := r.folder.Fold(nil, e.Key, [][]byte{e.Body}, 0)
 	has := func(c *proto.Column) bool { _, found := r.layout.Row.Find(row, c); return found }
-	if err != nil || slices.ContainsFunc(r.layout.Arrays, has) { // only elements overflow a rollup
+	inGroup := slices.ContainsFunc(r.layout.Groups, func(g *proto.Level) bool { return has(g.Column) })
+	inExtras := r.layout.Extras != nil && slices.ContainsFunc(r.layout.Extras.Arrays, has)
+	if err != nil || slices.ContainsFunc(r.layout.Arrays, has) || inGroup || inExtras { // only elements overflow a rollup
 		return update{}, false
 	}
 	u := update{Event: e}
