@@ -79,7 +79,7 @@ func (c Checker) bucketSettings(ctx context.Context, handle *storage.BucketHandl
 		fine = false
 	}
 	if p := attrs.SoftDeletePolicy; p != nil && p.RetentionDuration > 0 {
-		report(Warn, "soft delete is on for "+spell(p.RetentionDuration)+billed, update+" --clear-soft-delete")
+		report(Warn, "soft delete is on for "+formatDuration(p.RetentionDuration)+billed, update+" --clear-soft-delete")
 	}
 	if attrs.VersioningEnabled {
 		report(Warn, "versioning is on"+billed, update+" --no-versioning")

@@ -46,11 +46,11 @@ type Checker struct {
 
 // Pipeline checks a pipeline's subscription, tables and views.
 func (c Checker) Pipeline(ctx context.Context, l *proto.Layout) {
-	const patience = time.Minute
-	pubsub, cancel := context.WithTimeout(ctx, patience/3)
+	const timeout = time.Minute
+	pubsub, cancel := context.WithTimeout(ctx, timeout/3)
 	defer cancel()
 	c.subscription(pubsub, l.Pipeline)
-	bigquery, cancel := context.WithTimeout(ctx, patience)
+	bigquery, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	c.warehouse(bigquery, l)
 }

@@ -36,6 +36,7 @@ type site struct {
 	subscription          *pb.Subscription
 	noDataset             bool
 	tables                map[string]*bq.Table
+	bytesRead             func(query string) int64
 	viewError             error
 	bucket                cloudstorage.Settings
 	spoil                 func(*broker.Subscription, *warehouse.Warehouse)
@@ -61,6 +62,7 @@ func newSite(t *testing.T) *site {
 	}
 	_, layout := s.load(t)
 	s.tables = map[string]*bq.Table{"sales": table.Definition(layout), "sales_dead": table.DeadDefinition(layout)}
+	s.bytesRead = func(string) int64 { return 0 }
 	s.spoil = func(*broker.Subscription, *warehouse.Warehouse) {}
 	return s
 }
@@ -71,7 +73,7 @@ func (s *site) check(t *testing.T) (findings []Finding) {
 		if !q.DryRun {
 			t.Errorf("a query ran: %s", q.SQL)
 		}
-		return warehouse.Result{}, s.viewError
+		return warehouse.Result{Statistics: bq.JobStatistics2{TotalBytesProcessed: s.bytesRead(q.SQL)}}, s.viewError
 	}}})
 	if err != nil {
 		t.Fatal(err)
@@ -151,6 +153,15 @@ func TestFindings(t *testing.T) {
 		"dead letters": {func(s *site) { s.subscription.DeadLetterPolicy = &pb.DeadLetterPolicy{} }, Warn, "--clear-dead-letter-policy"},
 		"exactly once": {func(s *site) { s.subscription.EnableExactlyOnceDelivery = true }, Warn, "--no-enable-exactly-once-delivery"},
 		"may not pull": {func(s *site) { s.spoil = func(b *broker.Subscription, _ *warehouse.Warehouse) { b.Deny() } }, Fail, "roles/pubsub.subscriber"},
+
+		"no bytes to price": {func(*site) {}, OK, "no query is priced"},
+		"billed bytes": {func(s *site) {
+			s.bytesRead = func(query string) int64 {
+				return map[bool]int64{false: 2 << 20, true: 3 << 20}[strings.Contains(query, "WITH")]
+			}
+		}, OK, "(sum of n) reads at most: table 2.0 MiB, _unnested 3.0 MiB, _flat 3.0 MiB, _daily 3.0 MiB"},
+		"a table expires":   {func(s *site) { s.tables["sales_dead"].ExpirationTime = 4e12 }, Warn, "expiration_timestamp = NULL"},
+		"partitions expire": {func(s *site) { s.tables["sales"].TimePartitioning.ExpirationMs = (30 * day).Milliseconds() }, Warn, "after 30d"},
 
 		"no dataset":     {func(s *site) { s.noDataset = true }, Warn, "bq mk --dataset"},
 		"no tables":      {func(s *site) { s.tables = nil }, Warn, "sales_dead does not exist"},

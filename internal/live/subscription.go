@@ -24,7 +24,7 @@ const (
 )
 
 func (c Checker) subscription(ctx context.Context, p *spec.Pipeline) {
-	if c.failed(c.asTheDaemon(ctx, p)) {
+	if c.failed(c.startupCheck(ctx, p)) {
 		return
 	}
 	client, err := pubsub.NewSubscriptionAdminClient(ctx, c.Endpoints.PubSubOptions()...)
@@ -57,8 +57,8 @@ func (c Checker) subscription(ctx context.Context, p *spec.Pipeline) {
 	}
 }
 
-// asTheDaemon makes the check with which the daemon starts.
-func (c Checker) asTheDaemon(ctx context.Context, p *spec.Pipeline) error {
+// startupCheck makes the check with which the daemon starts.
+func (c Checker) startupCheck(ctx context.Context, p *spec.Pipeline) error {
 	pool := &subscription.Pool{Endpoints: c.Endpoints}
 	defer pool.Close()
 	member, err := pool.Join(ctx, p.Name, p.Subscription, daemon.Holding(c.Config, p))
@@ -82,7 +82,7 @@ func (c Checker) settings(s *pubsubpb.Subscription, p *spec.Pipeline) {
 	case policy == nil:
 		c.warn("Pub/Sub deletes it, with its backlog, after 31d without a reader", update+" --expiration-period never")
 	case policy.Ttl.AsDuration() > 0:
-		c.warn("Pub/Sub deletes it, with its backlog, after "+spell(policy.Ttl.AsDuration())+" without a reader", update+" --expiration-period never")
+		c.warn("Pub/Sub deletes it, with its backlog, after "+formatDuration(policy.Ttl.AsDuration())+" without a reader", update+" --expiration-period never")
 	default:
 		c.ok("it never expires")
 	}
@@ -100,7 +100,7 @@ func (c Checker) settings(s *pubsubpb.Subscription, p *spec.Pipeline) {
 // A bucket needs no copy of what has been acked.
 func (c Checker) retention(s *pubsubpb.Subscription, maxAge time.Duration, update string) {
 	what, kept := "unacked messages", s.MessageRetentionDuration.AsDuration()
-	fix := update + " --message-retention-duration " + spell(min(max(7*day, kept, maxAge.Truncate(day)+2*day), maxRetention))
+	fix := update + " --message-retention-duration " + formatDuration(min(max(7*day, kept, maxAge.Truncate(day)+2*day), maxRetention))
 	harm := "so a message could expire before it is written"
 	if !c.Config.Stateless() && !bucket.IsURL(c.Config.State) {
 		what, harm, fix = "acked messages", "so the events on a lost disk could not be read again", fix+" --retain-acked-messages"
@@ -109,21 +109,21 @@ func (c Checker) retention(s *pubsubpb.Subscription, maxAge time.Duration, updat
 		}
 	}
 	if maxAge >= maxRetention {
-		fix = "set window.max_age below " + spell(maxRetention) + ", the longest that Pub/Sub retains a message"
+		fix = "set window.max_age below " + formatDuration(maxRetention) + ", the longest that Pub/Sub retains a message"
 	}
 	kept = max(kept, s.TopicMessageRetentionDuration.AsDuration())
 	switch {
 	case kept > maxAge:
-		c.ok(fmt.Sprintf("%s are retained for %s, longer than max_age (%s)", what, spell(kept), spell(maxAge)))
+		c.ok(fmt.Sprintf("%s are retained for %s, longer than max_age (%s)", what, formatDuration(kept), formatDuration(maxAge)))
 	case kept == 0:
 		c.fail(what+" are not retained, "+harm, fix)
 	default:
-		c.fail(fmt.Sprintf("%s are retained for %s, no longer than max_age (%s), %s", what, spell(kept), spell(maxAge), harm), fix)
+		c.fail(fmt.Sprintf("%s are retained for %s, no longer than max_age (%s), %s", what, formatDuration(kept), formatDuration(maxAge), harm), fix)
 	}
 }
 
-// spell uses the largest unit that is exact, as gcloud and the config both take it.
-func spell(d time.Duration) string {
+// formatDuration uses the largest unit that is exact, as gcloud and the config both take it.
+func formatDuration(d time.Duration) string {
 	switch {
 	case d%day == 0:
 		return fmt.Sprintf("%dd", d/day)

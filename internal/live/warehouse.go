@@ -46,7 +46,11 @@ func (c Checker) warehouse(ctx context.Context, l *proto.Layout) {
 		c.warn("the views are unchecked until the table has the config's columns", "start nestd with this config, then check again")
 		return
 	}
-	d.views(ctx, rows)
+	jobs := &query.Jobs{Service: client.REST, Project: c.Config.Project, Location: rows.Location, Purpose: "check"}
+	runs := dryRuns{d, jobs, sql.Existing{Columns: rows.Schema.Fields}}
+	if runs.views(ctx) {
+		runs.billedBytes(ctx)
+	}
 }
 
 // reachable reports whether the dataset's tables are worth asking about.
@@ -93,11 +97,12 @@ func (d dataset) table(ctx context.Context, t *table.Table, name spec.Table, row
 		return nil
 	}
 	defer d.permissions(ctx, name, permissions)
+	defer d.expiry(name, found)
 	var have []*bq.TableFieldSchema
 	if found.Schema != nil {
 		have = found.Schema.Fields
 	}
-	if missing := lacking(have, row.Schema(), ""); missing != nil {
+	if missing := missingColumns(have, row.Schema(), ""); missing != nil {
 		d.ok("table " + name.String() + " fits the config, once nestd has added " + strings.Join(missing, ", "))
 		return nil
 	}
@@ -105,19 +110,41 @@ func (d dataset) table(ctx context.Context, t *table.Table, name spec.Table, row
 	return found
 }
 
-func lacking(have, want []*bq.TableFieldSchema, prefix string) (names []string) {
+// expiry warns of an expiry that the config did not ask for, such as one that an earlier release let a table inherit.
+func (d dataset) expiry(name spec.Table, found *bq.Table) {
+	alter := "in BigQuery, run: ALTER TABLE `" + name.String() + "` SET OPTIONS "
+	if found.ExpirationTime != 0 {
+		d.warn("BigQuery will delete the whole of "+name.Name+" at "+time.UnixMilli(found.ExpirationTime).UTC().Format(time.RFC3339),
+			alter+"(expiration_timestamp = NULL)")
+	}
+	var own time.Duration
+	if found.TimePartitioning != nil {
+		own = time.Duration(found.TimePartitioning.ExpirationMs) * time.Millisecond
+	}
+	switch config := d.layout.Pipeline.Partition; {
+	case own != 0 && config.Expire == 0 && !config.Forever:
+		d.warn("BigQuery deletes the partitions of "+name.Name+" after "+formatDuration(own)+", which the config does not ask for",
+			"set partition.expire to never, or to "+formatDuration(own)+" if that is intended")
+	case config.Expire != 0 && (own == 0 || own > config.Expire):
+		d.warn(name.Name+" keeps its partitions for longer than partition.expire, and nestd never shortens an expiry",
+			fmt.Sprintf("%s(partition_expiration_days = %g)", alter, float64(config.Expire)/float64(day)))
+	}
+}
+
+// missingColumns gives the paths of the wanted columns that a table does not have.
+func missingColumns(have, want []*bq.TableFieldSchema, prefix string) (names []string) {
 	for _, w := range want {
 		if i := slices.IndexFunc(have, func(h *bq.TableFieldSchema) bool { return strings.EqualFold(h.Name, w.Name) }); i < 0 {
 			names = append(names, prefix+w.Name)
 		} else {
-			names = append(names, lacking(have[i].Fields, w.Fields, prefix+w.Name+".")...)
+			names = append(names, missingColumns(have[i].Fields, w.Fields, prefix+w.Name+".")...)
 		}
 	}
 	return names
 }
 
 var purposes = map[string]string{
-	"get": "open a stream", "updateData": "append rows", "update": "add columns or update the views", "getData": "create the views",
+	"get": "read the table's schema", "updateData": "append rows", "update": "add columns or update the views", "getData": "create the views",
 }
 
 func (d dataset) permissions(ctx context.Context, name spec.Table, verbs []string) {
@@ -137,36 +164,6 @@ func (d dataset) permissions(ctx context.Context, name spec.Table, verbs []strin
 			d.ok(prefix + verb + " is granted on " + name.Name)
 		} else {
 			d.fail(prefix+verb+" is missing on "+name.Name+", so nestd cannot "+purposes[verb], d.grant)
-		}
-	}
-}
-
-func (d dataset) views(ctx context.Context, rows *bq.Table) {
-	views, err := sql.Views(d.layout, sql.Existing{Columns: rows.Schema.Fields})
-	if d.failed(err) {
-		return
-	}
-	for _, view := range views {
-		if found, err := d.get(ctx, view.Table); err == nil && found.Labels[sql.OwnerLabel] != sql.Owner && (found.View == nil || found.View.Query != view.Query) {
-			d.fail(view.Table.String()+" exists and is not nestd's view, so nestd will leave it alone", "rename or drop it")
-		}
-	}
-	jobs := &query.Jobs{Service: d.client.REST, Project: d.Config.Project, Location: rows.Location, Purpose: "check"}
-	for _, view := range views {
-		_, err := jobs.Estimate(ctx, view.OneDay(time.Now()))
-		switch {
-		case err == nil:
-			d.ok("view " + view.Table.Name + " passes a dry run")
-		case fault.Classify(err) == fault.Denied:
-			d.warn(fmt.Sprintf("may not run queries, so the views are unchecked; the daemon runs none, but compact and dead do: %v", err),
-				"gcloud projects add-iam-policy-binding "+d.Config.Project+" --member serviceAccount:ACCOUNT --role roles/bigquery.jobUser")
-			return
-		case fault.Classify(err) == fault.Invalid:
-			d.fail(fmt.Sprintf("BigQuery refuses view %s: %v", view.Table.Name, err),
-				"`nestd check --print views` shows its SQL; if the table is partitioned by another column and requires a filter, lift that requirement")
-		default:
-			d.fail(fmt.Sprintf("cannot try view %s: %v", view.Table.Name, err), tryAgain)
-			return
 		}
 	}
 }
