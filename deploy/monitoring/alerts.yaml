@@ -146,10 +146,10 @@ groups:
           log: jsonPayload.config_refused = true
 
       - alert: NestdProblem
-        expr: max by (pipeline) (nestd_problems) > 0
+        expr: max by (pipeline) (nestd_problems) > 0 or max(nestd_bucket_problem) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: A pipeline has had a problem for 15 minutes.
+          summary: A pipeline, or the bucket, has had a problem for 15 minutes.
           description: The status page and the log name it.
           log: jsonPayload.problem_seconds > 900

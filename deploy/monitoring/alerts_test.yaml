@@ -216,3 +216,14 @@ tests:
         eval_time: 11m
         exp_samples:
           - {labels: '{alertname="NestdPodPending",namespace="nestd",pod="nestd-1"}', value: 1}
+
+  - name: the bucket stays down
+    interval: 1m
+    input_series:
+      - {series: 'nestd_build_info{version="v1"}', values: 1x120}
+      - {series: 'nestd_bucket_problem', values: 1x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="NestdProblem"}', value: 1}
