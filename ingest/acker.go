@@ -10,7 +10,6 @@ import (
 const (
 	maxUnackedCommits = 64
 	maxUnsyncedBytes  = 32 << 20 // Pub/Sub stops a stream at twice that
-	maxPatience       = 5 * time.Second
 )
 
 // acker acks messages at the moment that Options.Ack names.
@@ -32,7 +31,7 @@ func (a *acker) admit(s stored) (patience time.Duration) {
 	if bytes := a.bytes.Add(int64(s.bytes)); bytes >= maxUnsyncedBytes || len(a.commits) > maxUnackedCommits*3/4 {
 		return 0
 	}
-	return min(a.tolerance(), maxPatience)
+	return a.syncPatience()
 }
 
 // acknowledge acks an admitted commit's messages after its sync. Under AckWhenWritten it acks only those that wait

@@ -50,6 +50,9 @@ func (c *core) watermark() window.Watermark {
 // tolerance is the delay that nestd allows itself beside the window's rules: a tenth of the shortest one.
 func (c *core) tolerance() time.Duration { return rules(c.layouts.current()).Shortest() / 10 }
 
+// syncPatience is how long a store whose syncs are billed may put one off, to share it with later commits.
+func (c *core) syncPatience() time.Duration { return min(c.tolerance(), 5*time.Second) }
+
 // tick is how often windows are checked, and how long messages are gathered for one commit.
 func (c *core) tick() time.Duration { return min(max(c.tolerance(), 50*time.Millisecond), time.Second) }
 

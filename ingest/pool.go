@@ -49,7 +49,14 @@ func newWriterPool(d *destination, wake signal, acks *acker) *writerPool {
 func (p *writerPool) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for ctx.Err() == nil {
-		for _, w := range p.activate() {
+		due := p.destination.partition.Due(p.destination.watermark())
+		if due && p.destination.kind == deadLetterTable {
+			if err := p.awaitSharedSync(ctx); err != nil {
+				group.Go(func() error { return err })
+				break
+			}
+		}
+		for _, w := range p.activate(due) {
 			group.Go(func() error { return p.work(ctx, w) })
 		}
 		tick := p.destination.tick()
@@ -69,9 +76,21 @@ func (p *writerPool) run(ctx context.Context) error {
 	return err
 }
 
+// awaitSharedSync lets dead letters collect until the sync that the acks wait for anyway. They are due at once,
+// so a trickle of them would otherwise cost a sync each.
+func (p *writerPool) awaitSharedSync(ctx context.Context) error {
+	d := p.destination
+	p.mu.Lock()
+	busy := p.working > 0
+	p.mu.Unlock()
+	if busy || d.flushes.Load() > 0 || d.options.Subscription == nil {
+		return nil
+	}
+	return d.store.SyncWithin(ctx, d.syncPatience())
+}
+
 // activate picks the writers to start: those that have recovered a batch, and one more if a window is due.
-func (p *writerPool) activate() (picked []*writer) {
-	due := p.destination.partition.Due(p.destination.watermark())
+func (p *writerPool) activate(due bool) (picked []*writer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, w := range p.writers {

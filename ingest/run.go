@@ -33,8 +33,9 @@ func newStages(stop context.Context) *stages {
 	s := &stages{}
 	s.alive, s.end = context.WithCancelCause(context.WithoutCancel(stop))
 	stage := func(lasts time.Duration) (context.Context, context.CancelFunc) {
-		ctx, cancel := outlive(stop, lasts)
-		context.AfterFunc(s.alive, cancel)
+		ctx, cancel := context.WithCancel(s.alive)
+		unregister := context.AfterFunc(stop, func() { time.AfterFunc(lasts, cancel) })
+		context.AfterFunc(ctx, func() { unregister() })
 		return ctx, cancel
 	}
 	s.pulling, _ = stage(0)

@@ -135,7 +135,8 @@ func (e *eventSource) publish() {
 			event.copies = append(event.copies, origin{m.id, int64(position)})
 			m.events, texts = append(m.events, event), append(texts, event.text)
 		}
-		if m.data = strings.Join(texts, "\n"); e.chance(0.3) {
+		m.data = strings.Join(texts, "\n")
+		if e.chance(0.3) {
 			m.data = "[" + strings.Join(texts, ",") + "]"
 		}
 		e.pubsub.messages = append(e.pubsub.messages, m)

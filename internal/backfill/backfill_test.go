@@ -163,7 +163,8 @@ func TestOneRowForEachKeyAndDayAndOnlyOnce(t *testing.T) {
 	text := events(0, 4000, 0, 1000) + `{"till":"test"}`
 	w.want("4001 read = 4000 written + 0 duplicates + 1 skipped + 0 dead", w.file("a", text))
 	again := w.want("4001 read = 0 written + 4001 duplicates + 0 skipped + 0 dead", w.pipe(text))
-	if w.wantEach(4000); w.TableStats(sales).Rows != 10 || again.Earlier != 4001 || w.Table(sales+spec.FlatSuffix) == nil {
+	w.wantEach(4000)
+	if w.TableStats(sales).Rows != 10 || again.Earlier != 4001 || w.Table(sales+spec.FlatSuffix) == nil {
 		t.Errorf("got %+v, then %+v, and tables %v", w.TableStats(sales), again, w.Tables())
 	}
 	var size int64
@@ -197,7 +198,8 @@ func TestLaterInput(t *testing.T) {
 	w.want(written(10), w.file("b", few(160, 170)))
 	w.Again = true
 	w.want(written(10), b)
-	if w.Again = false; w.DropTable(sales) != nil {
+	w.Again = false
+	if w.DropTable(sales) != nil {
 		t.Fatal("cannot drop the table")
 	}
 	w.want(written(10), b)
@@ -208,7 +210,8 @@ func TestBadRecords(t *testing.T) {
 	path := w.file("a", few(0, 5)+"oops\n"+`{"till":"t1"}`+"\n"+few(5, 10))
 	w.MaxBad = 1
 	w.wantError(path+":6: not a JSON object", path)
-	if w.wantError("--max-bad-records 2", path); len(w.Tables()) > 0 {
+	w.wantError("--max-bad-records 2", path)
+	if len(w.Tables()) > 0 {
 		t.Errorf("made %v", w.Tables())
 	}
 	w.MaxBad = 2
@@ -237,7 +240,8 @@ func TestInterruptedWhileReading(t *testing.T) {
 			w.wantError("broken pipe", w.pipe(start, brokenPipe))
 			w.wantEach(0)
 			resume(w)
-			if w.wantEach(5000); w.TableStats(sales).Rows > 11 || !strings.Contains(w.notes.String(), name) {
+			w.wantEach(5000)
+			if w.TableStats(sales).Rows > 11 || !strings.Contains(w.notes.String(), name) {
 				t.Errorf("got %+v and %q", w.TableStats(sales), &w.notes)
 			}
 		})
@@ -262,7 +266,8 @@ func TestInterruptedAtRandomCalls(t *testing.T) {
 				}
 				w.OnCall(func(string) error { call(); return nil })
 				w.OnAppend(func(warehouse.Append) warehouse.Fault {
-					if call(); ctx.Err() != nil {
+					call()
+					if ctx.Err() != nil {
 						return warehouse.Fault{Action: warehouse.CommitSilently}
 					}
 					return warehouse.Fault{}
@@ -274,7 +279,8 @@ func TestInterruptedAtRandomCalls(t *testing.T) {
 				if err != nil && ctx.Err() == nil || err == nil && (run == 0 || !whole && !toldBefore) {
 					t.Fatalf("run %d: %#v, %v", run, result, err)
 				}
-				if interrupt(); err == nil {
+				interrupt()
+				if err == nil {
 					break
 				}
 			}
@@ -296,7 +302,8 @@ func TestAJobThatWasWritingIsFinishedFirst(t *testing.T) {
 	w.OnAppend(nil)
 	w.Layout = layoutWith("x: BOOL")
 	w.want(written(5), w.pipe(few(20, 25)))
-	if w.wantEach(25); !strings.Contains(w.notes.String(), written(20)) {
+	w.wantEach(25)
+	if !strings.Contains(w.notes.String(), written(20)) {
 		t.Error(&w.notes)
 	}
 }

@@ -52,7 +52,8 @@ func TestALoadJobChangesAtMost4000Days(t *testing.T) {
 		fmt.Fprintf(&text, `{"n":%d,"at":%q}`, n, w.Now.AddDate(-11, 0, -n).Format(time.RFC3339))
 	}
 	w.want(written(4500), w.pipe(text.String()))
-	if w.wantEach(4500); w.Stats().Jobs != 2 {
+	w.wantEach(4500)
+	if w.Stats().Jobs != 2 {
 		t.Errorf("got %d jobs", w.Stats().Jobs)
 	}
 }
@@ -79,7 +80,8 @@ func TestAFailedJobIsFollowedByAnother(t *testing.T) {
 	w.wantError("failed: Access Denied", path)
 	w.OnCall(nil)
 	w.Allow()
-	if w.want(written(1), path); w.Stats().Jobs != 2 || w.TableStats(sales).Rows != 1 {
+	w.want(written(1), path)
+	if w.Stats().Jobs != 2 || w.TableStats(sales).Rows != 1 {
 		t.Errorf("got %+v and %+v", w.Stats(), w.TableStats(sales))
 	}
 }
