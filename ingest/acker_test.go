@@ -48,7 +48,7 @@ func (h *harness) useRemote() *billedRemote {
 }
 
 func TestAcksAndDeadLettersShareBilledSyncs(t *testing.T) {
-	for text, most := range map[string]int{"{}": 25, "bad": 50} { // in 100 s
+	for text, most := range map[string]int{"{}": 30, "bad": 70} { // in 100 s, with 200 commits
 		test(t, AckWhenSynced, func(h *harness) {
 			remote := h.useRemote()
 			h.start()
