@@ -29,6 +29,8 @@ type Column struct {
 
 	path        string // the names from the top level down
 	byNumber    []*Column
+	tag         []byte     // its number and wire type, encoded
+	hasLength   bool       // on the wire
 	when        spec.Match // of an array or a group
 	isInput     bool       // an expression reads it
 	fromMessage bool       // its value depends on the message, not only on the event

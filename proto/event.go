@@ -48,8 +48,11 @@ func (e *event) isScalar(i int32) bool { return e.kind(i) < value.KindObject }
 
 // isNull reports whether an item is null, or a string that the config says means NULL.
 func (e *event) isNull(i int32) bool {
-	kind := e.kind(i)
-	return kind == value.KindNull || len(e.nulls) > 0 && kind == value.KindString && e.isOneOf(i, e.nulls)
+	return e.tape.Items[i].Kind == value.KindNull || e.nulls != nil && e.isNullText(i)
+}
+
+func (e *event) isNullText(i int32) bool {
+	return e.kind(i) == value.KindString && e.isOneOf(i, e.nulls)
 }
 
 func (e *event) isOneOf(i int32, texts []string) bool {
@@ -109,7 +112,13 @@ func (e *event) find(s source) int32 {
 // take marks the item that find gave as stored. The same value under an older name is taken with it;
 // a different one is left over.
 func (e *event) take(s source, at int32) {
-	e.mark(at, taken)
+	e.tape.Items[at].Mark |= taken
+	if len(s) > 1 {
+		e.takeTwins(s, at)
+	}
+}
+
+func (e *event) takeTwins(s source, at int32) {
 	for i := 1; i < len(s); i++ {
 		twin := e.find(s[i : i+1])
 		if twin != 0 && e.isScalar(at) && e.isScalar(twin) && bytes.Equal(e.tape.Text(twin), e.tape.Text(at)) {

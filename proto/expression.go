@@ -46,6 +46,7 @@ type memo struct {
 	count  *uint64 // the scope's
 	setAt  uint64
 	fields []byte
+	spare  []byte // in which peek encodes it
 }
 
 func (m *memo) valid() bool { return m.setAt == *m.count }
@@ -57,31 +58,26 @@ type expression struct {
 	program   program
 	evaluator *expr.Evaluator
 	encoder   *fieldEncoder
-	inputErr  error // of a column that the program read
+	inputs    []*field // for each visible column, once it has been read
+	inputErr  error    // of a column that the program read
 }
 
 func newExpression(p program, encoder *fieldEncoder) *expression {
-	x := &expression{program: p, encoder: encoder}
+	x := &expression{program: p, encoder: encoder, inputs: make([]*field, len(p.Visible))}
 	x.evaluator = expr.NewEvaluator(x)
 	return x
 }
 
 // Column encodes a column when the program first needs it, so that columns may stand in any order.
 func (x *expression) Column(i int) []byte {
-	c := x.encoder
-	f := c.fields[x.program.Visible[i]]
-	if f.memo.valid() {
-		return f.memo.fields
+	if x.inputs[i] == nil {
+		x.inputs[i] = x.encoder.fields[x.program.Visible[i]]
 	}
-	was := c.peeking
-	c.peeking = true
-	fields, err := c.appendField(reuse(f.memo.fields), f)
-	c.peeking = was
+	fields, err := x.encoder.peek(x.inputs[i])
 	if err != nil {
 		x.inputErr = err
 		return nil
 	}
-	f.memo.fields, f.memo.setAt = fields, *f.memo.count
 	return fields
 }
 

@@ -90,22 +90,53 @@ func (c *fieldEncoder) encodeAll(buffer []byte, fields []*field) ([]byte, error)
 }
 
 func (c *fieldEncoder) appendFields(dst []byte, fields []*field) (_ []byte, err error) {
+	e := c.event
+	limit := MaxEventBytes - e.encoded
 	for _, f := range fields {
 		before := len(dst)
-		if dst, err = c.appendField(dst, f); err != nil {
+		if len(f.source) == 0 {
+			dst, err = c.appendDerived(dst, f)
+		} else if at := e.find(f.source); at != 0 {
+			if f.scope == nil && !c.peeking { // of an object, what its fields do not take is left over
+				e.take(f.source, at)
+			}
+			if f.column.Repeated {
+				dst, err = c.appendList(dst, f, at)
+			} else {
+				dst, err = c.appendValue(dst, f, at)
+			}
+		}
+		switch {
+		case err != nil:
 			return dst, err
-		}
-		if f.memo.needed {
-			f.memo.set(dst[before:])
-		}
-		if len(dst) == before && f.column.Field.Required {
-			return dst, c.missing(f, " is required, but is missing or null", "remove required from column "+f.column.Name)
-		}
-		if c.event.encoded+len(dst) > MaxEventBytes {
+		case len(dst) > limit:
 			return dst, errTooLarge
+		case len(dst) == before && f.column.Field.Required && !c.peeking:
+			return dst, c.missing(f, " is required, but is missing or null", "remove required from column "+f.column.Name)
+		case f.memo.needed:
+			f.memo.set(dst[before:])
 		}
 	}
 	return dst, nil
+}
+
+// appendDerived appends a column that has no path of its own.
+func (c *fieldEncoder) appendDerived(dst []byte, f *field) ([]byte, error) {
+	if f.expression != nil {
+		return f.expression.appendColumn(dst, f)
+	}
+	return c.appendStruct(dst, f)
+}
+
+// peek encodes a column for an expression that reads it, unless its memo has it already.
+func (c *fieldEncoder) peek(f *field) (_ []byte, err error) {
+	if !f.memo.valid() {
+		was := c.peeking
+		c.peeking = true
+		f.memo.spare, err = c.appendFields(reuse(f.memo.spare), []*field{f})
+		c.peeking = was
+	}
+	return f.memo.fields, err
 }
 
 // missing complains of a value that must be there. It points out a field that has nearly the name.
@@ -117,28 +148,6 @@ func (c *fieldEncoder) missing(f *field, problem, fix string) error {
 		return eventErrorf(MissingValue, "field %s%s; the event has %s instead, so name that in the config, under also if both occur", f.source.String(), problem, strconv.Quote(key))
 	}
 	return eventErrorf(MissingValue, "field %s%s; send it, or %s", f.source.String(), problem, fix)
-}
-
-// appendField appends nothing for NULL.
-func (c *fieldEncoder) appendField(dst []byte, f *field) ([]byte, error) {
-	switch {
-	case len(f.source) > 0:
-	case f.expression != nil:
-		return f.expression.appendColumn(dst, f)
-	default:
-		return c.appendStruct(dst, f)
-	}
-	at := c.event.find(f.source)
-	if at == 0 {
-		return dst, nil
-	}
-	if f.scope == nil && !c.peeking { // of an object, what its fields do not take is left over
-		c.event.take(f.source, at)
-	}
-	if f.column.Repeated {
-		return c.appendList(dst, f, at)
-	}
-	return c.appendValue(dst, f, at)
 }
 
 func (c *fieldEncoder) appendList(dst []byte, f *field, list int32) (_ []byte, err error) {
@@ -179,28 +188,29 @@ func (c *fieldEncoder) wrongKind(f *field, at int32, want string) error {
 	return eventErrorf(BadValue, "field %s: column %s is %s, so it needs %s; send one, or change the column", f.source.String(), f.column.Name, f.column.TypeName(), want)
 }
 
+// appendValue appends an item as the column, or as an element of it. It appends nothing for a blank.
 func (c *fieldEncoder) appendValue(dst []byte, f *field, at int32) ([]byte, error) {
 	if f.scope != nil {
-		if c.event.kind(at) != value.KindObject {
-			return dst, c.wrongKind(f, at, "an object")
-		}
-		c.enter(at)
-		*f.scope.count++
-		if err := c.event.bind(f.scope.node, at); err != nil {
-			return dst, err
-		}
-		return c.appendStruct(dst, f)
+		return c.appendObject(dst, f, at)
 	}
 	out, start := f.column.begin(dst)
 	out, err := c.appendWire(out, f, at)
-	switch {
-	case err == nil:
-		return f.column.end(out, start), nil
-	case errors.Is(err, value.ErrNull):
-		return dst, nil
-	default:
+	if err != nil {
+		return dst, f.explain(err)
+	}
+	return f.column.end(out, start), nil
+}
+
+func (c *fieldEncoder) appendObject(dst []byte, f *field, at int32) ([]byte, error) {
+	if c.event.kind(at) != value.KindObject {
+		return dst, c.wrongKind(f, at, "an object")
+	}
+	c.enter(at)
+	*f.scope.count++
+	if err := c.event.bind(f.scope.node, at); err != nil {
 		return dst, err
 	}
+	return c.appendStruct(dst, f)
 }
 
 // appendStruct leaves out a STRUCT whose fields are all NULL, unless it has a place in a list to keep.
@@ -213,21 +223,31 @@ func (c *fieldEncoder) appendStruct(dst []byte, f *field) ([]byte, error) {
 	return f.column.end(out, start), nil
 }
 
-// appendWire appends an item as f's type. The error is value.ErrNull for a blank.
-func (c *fieldEncoder) appendWire(dst []byte, f *field, at int32) (_ []byte, err error) {
-	switch e := c.event; {
-	case f.column.Type == value.JSON:
+// appendWire appends an item as f's type. Its error needs explain.
+func (c *fieldEncoder) appendWire(dst []byte, f *field, at int32) ([]byte, error) {
+	if c.event.isScalar(at) && f.column.Type != value.JSON {
+		return c.event.tape.AppendWire(dst, at, f.parser)
+	}
+	return c.appendDocument(dst, f, at)
+}
+
+// appendDocument appends an item by way of its JSON text.
+func (c *fieldEncoder) appendDocument(dst []byte, f *field, at int32) (_ []byte, err error) {
+	if f.column.Type == value.JSON {
 		return c.json.appendValue(dst, at, ignored)
-	case e.isScalar(at):
-		dst, err = e.tape.AppendWire(dst, at, f.parser)
-	default:
-		if c.text, err = c.json.appendValue(reuse(c.text), at, ignored); err != nil {
-			return dst, err
-		}
-		dst, err = f.parser.Append(dst, value.Token{Kind: e.kind(at), Text: c.text})
 	}
-	if err != nil && !errors.Is(err, value.ErrNull) {
-		return dst, eventErrorf(BadValue, "field %s (%s): "+err.Error(), f.source.String(), f.column.Type.String())
+	if c.text, err = c.json.appendValue(reuse(c.text), at, ignored); err != nil {
+		return dst, err
 	}
-	return dst, err
+	return f.parser.Append(dst, value.Token{Kind: c.event.kind(at), Text: c.text})
+}
+
+// explain turns a parser's error into the event's. It gives nil for a blank, which is NULL.
+func (f *field) explain(err error) error {
+	if _, explained := errors.AsType[*eventError](err); explained {
+		return err
+	} else if errors.Is(err, value.ErrNull) {
+		return nil
+	}
+	return eventErrorf(BadValue, "field %s (%s): "+err.Error(), f.source.String(), f.column.Type.String())
 }

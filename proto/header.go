@@ -69,10 +69,14 @@ func (r *headerReader) appendRequired(dst []byte, f *field, at int32, role strin
 	if at != 0 {
 		dst, err = r.fields.appendWire(dst, f, at)
 	}
-	if err != nil && errors.Is(err, value.ErrNull) {
+	switch {
+	case err == nil:
+		return dst, nil
+	case errors.Is(err, value.ErrNull):
 		return dst, r.fields.missing(f, ", the event's "+role+", is missing or null", "name another field as "+role)
+	default:
+		return dst, f.explain(err)
 	}
-	return dst, err
 }
 
 func (r *headerReader) appendTimePart(dst []byte, f *field, role string) ([]byte, error) {
@@ -97,7 +101,7 @@ func (r *headerReader) readTime() (micros int64, err error) {
 		return 0, err
 	}
 	if micros, err = r.time.parser.Instant(r.wire[:dateEnd], r.wire[dateEnd:]); err != nil {
-		return 0, eventErrorf(BadValue, "field %s (%s): "+err.Error(), r.time.source.String(), value.Timestamp.String())
+		return 0, r.time.explain(err)
 	}
 	return micros, nil
 }
@@ -149,7 +153,7 @@ func (r *headerReader) appendOrder(dst []byte) ([]byte, error) {
 		case errors.Is(err, value.ErrNull):
 			dst = append(dst, 0)
 		default:
-			return dst, err
+			return dst, part.explain(err)
 		}
 	}
 	return dst, nil

@@ -67,17 +67,23 @@ type DeadLetter struct {
 var DeadRow = &Column{}
 
 // DeadTime is the column that partitions the dead-letter table: when nestd gave up on the event.
-var DeadTime = DeadRow.add(&Column{Name: "time", Type: value.Timestamp, Number: 1})
+var DeadTime = deadColumn(1, "time", value.Timestamp)
 
 var (
-	deadCause       = DeadRow.add(&Column{Name: "cause", Type: value.String, Number: 2})
-	deadReason      = DeadRow.add(&Column{Name: "reason", Type: value.String, Number: 3})
-	deadData        = DeadRow.add(&Column{Name: "data", Type: value.Bytes, Number: 4})
-	deadMessageID   = DeadRow.add(&Column{Name: "message_id", Type: value.String, Number: 5})
-	deadPosition    = DeadRow.add(&Column{Name: "position", Type: value.Int64, Number: 6})
-	deadPublishTime = DeadRow.add(&Column{Name: "publish_time", Type: value.Timestamp, Number: 7})
-	deadAttributes  = DeadRow.add(&Column{Name: "attributes", Type: value.JSON, Number: 8})
+	deadCause       = deadColumn(2, "cause", value.String)
+	deadReason      = deadColumn(3, "reason", value.String)
+	deadData        = deadColumn(4, "data", value.Bytes)
+	deadMessageID   = deadColumn(5, "message_id", value.String)
+	deadPosition    = deadColumn(6, "position", value.Int64)
+	deadPublishTime = deadColumn(7, "publish_time", value.Timestamp)
+	deadAttributes  = deadColumn(8, "attributes", value.JSON)
 )
+
+func deadColumn(number protowire.Number, name string, kind value.Type) *Column {
+	column := DeadRow.add(&Column{Name: name, Type: kind})
+	column.setNumber(number)
+	return column
+}
 
 // neighbourhood is shared by a thousand message ids that count up. Only speed depends on their doing so.
 func neighbourhood(messageID []byte) uint64 {

@@ -77,7 +77,8 @@ func (m *Mapper) Next(out *Batch) bool {
 	}
 	m.event.start(&decoded.Tape)
 	m.privacy.apply(&m.event)
-	if failure, ok := errors.AsType[*eventError](m.mapEvent(decoded.Position, out)); ok {
+	err := m.mapEvent(decoded.Position, out)
+	if failure, ok := errors.AsType[*eventError](err); ok {
 		m.reject(out, decoded, failure.cause, failure.reason)
 	}
 	return true

@@ -98,6 +98,7 @@ func (c *Column) number(before []*Column, version int) error {
 	}
 	c.byNumber = make([]*Column, highest+1)
 	for _, f := range c.Fields {
+		f.setNumber(f.Number)
 		c.byNumber[f.Number], f.path = f, c.pathOf(f)
 		if err := f.number(earlier[f], version); err != nil {
 			return err

@@ -9,14 +9,23 @@ import (
 	"nestd/proto/value"
 )
 
+// setNumber gives c its field number, and works out once what encoding it takes.
+func (c *Column) setNumber(number protowire.Number) {
+	c.Number, c.hasLength = number, c.Type.Wire() == protowire.BytesType
+	c.tag = protowire.AppendTag(nil, number, c.Type.Wire())
+}
+
 func (c *Column) appendTag(dst []byte) []byte {
-	return protowire.AppendTag(dst, c.Number, c.Type.Wire())
+	for _, b := range c.tag { // mostly one byte, for which a loop is faster than a copy
+		dst = append(dst, b)
+	}
+	return dst
 }
 
 // appendWire appends c as a field with this value.
 func (c *Column) appendWire(dst, wire []byte) []byte {
-	if c.Type.Wire() == protowire.BytesType {
-		return protowire.AppendBytes(c.appendTag(dst), wire)
+	if c.hasLength {
+		return append(binary.AppendUvarint(c.appendTag(dst), uint64(len(wire))), wire...)
 	}
 	return append(c.appendTag(dst), wire...)
 }
@@ -27,23 +36,29 @@ func (c *Column) appendInt(dst []byte, n int64) []byte {
 
 // begin starts c as a field whose length is not known yet. Its content follows from start on, and end finishes it.
 func (c *Column) begin(dst []byte) (out []byte, start int) {
-	if dst = c.appendTag(dst); c.Type.Wire() == protowire.BytesType {
+	dst = c.appendTag(dst)
+	if c.hasLength {
 		dst = append(dst, 0)
 	}
 	return dst, len(dst)
 }
 
 func (c *Column) end(dst []byte, start int) []byte {
-	size := len(dst) - start
-	switch {
-	case c.Type.Wire() != protowire.BytesType:
-	case size < 0x80:
-		dst[start-1] = byte(size)
-	default:
-		var length [binary.MaxVarintLen64]byte
-		dst = slices.Replace(dst, start-1, start, length[:binary.PutUvarint(length[:], uint64(size))]...)
+	if !c.hasLength {
+		return dst
 	}
-	return dst
+	return setLength(dst, start)
+}
+
+// setLength puts the length of dst[start:] in place of the byte before it.
+func setLength(dst []byte, start int) []byte {
+	size := len(dst) - start
+	if size < 0x80 {
+		dst[start-1] = byte(size)
+		return dst
+	}
+	var length [binary.MaxVarintLen64]byte
+	return slices.Replace(dst, start-1, start, length[:binary.PutUvarint(length[:], uint64(size))]...)
 }
 
 // next cuts the first field off a message of c's fields. Such messages are nestd's own, so they are well formed.
