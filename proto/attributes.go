@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"nestd/proto/decode"
 	"nestd/proto/spec"
 )
@@ -23,7 +21,7 @@ type attributeKeeper struct {
 
 func newAttributeKeeper(l *Layout) *attributeKeeper {
 	k := &attributeKeeper{}
-	for _, path := range l.readPaths() {
+	for _, path := range pathsOf(l.readers()) {
 		if path.Meta == spec.Attribute && !slices.Contains(k.names, path.Keys[0]) {
 			k.names = append(k.names, path.Keys[0])
 		}
@@ -38,13 +36,13 @@ func newAttributeKeeper(l *Layout) *attributeKeeper {
 func (k *attributeKeeper) appendRead(origin []byte, m *Message) []byte {
 	if k.all {
 		for name, text := range m.Attributes {
-			origin = protowire.AppendString(protowire.AppendString(origin, name), text)
+			origin = appendAttribute(origin, name, text)
 		}
 		return origin
 	}
 	for _, name := range k.names {
 		if text, ok := m.Attribute(name); ok {
-			origin = protowire.AppendString(protowire.AppendString(origin, name), text)
+			origin = appendAttribute(origin, name, text)
 		}
 	}
 	return origin

@@ -3,11 +3,8 @@ package proto
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 
 	"github.com/zeebo/xxh3"
-
-	"nestd/proto/spec"
 )
 
 // A fingerprint tells a repeat of an event from another event under the same id. It is a stored format:
@@ -20,16 +17,16 @@ const (
 
 // Comparer tells a repeat of an event from another event under the same id. It is for one goroutine.
 type Comparer struct {
-	*Rebuilder
-	layout  *Layout
-	mappers map[*Layout]*Mapper // of earlier versions
-	batch   Batch
-	scratch []byte
+	rebuilder *Rebuilder
+	layout    *Layout
+	mappers   map[*Layout]*Mapper // of earlier versions
+	batch     Batch
+	scratch   []byte
 }
 
 // NewComparer returns a Comparer of the events that this layout, or an earlier one, encoded.
 func (l *Layout) NewComparer() *Comparer {
-	return &Comparer{Rebuilder: l.NewRebuilder(), layout: l, mappers: map[*Layout]*Mapper{}}
+	return &Comparer{rebuilder: l.NewRebuilder(), layout: l, mappers: map[*Layout]*Mapper{}}
 }
 
 // Fingerprint sums up an event's values. Those that come from its message, not its data, do not count.
@@ -59,17 +56,17 @@ func (c *Comparer) Repeats(key, body []byte, earlier uint64) bool {
 
 // repeatsUnder maps the event again as an earlier version of the config did, and compares that.
 func (c *Comparer) repeatsUnder(version int, key []byte, r *record, earlier uint64) bool {
-	then, now := c.history.at(version), c.history.at(r.version)
+	then, now := c.rebuilder.history.at(version), c.rebuilder.history.at(r.version)
 	switch {
 	case then == nil || now == nil:
 		return false
-	case hidesMore(then, now):
+	case !now.preserves(then):
 		return true // what may differ is gone, and the same id is far more often a repeat
 	}
 	if c.mappers[then] == nil {
 		c.mappers[then] = then.withoutHash().NewMapper()
 	}
-	message := c.rebuild(key, r)
+	message := c.rebuilder.rebuild(key, r)
 	c.batch.Reset(message.PublishTime, AllDays)
 	c.mappers[then].Map(&message, &c.batch)
 	if len(c.batch.Events) == 0 {
@@ -87,24 +84,6 @@ func (l *Layout) withoutHash() *Layout {
 	return &layout
 }
 
-// hidesMore reports whether now ignores or hashes a value that then stored.
-func hidesMore(then, now *Layout) bool {
-	read, stillRead := then.readPaths(), now.readPaths()
-	for _, path := range read {
-		for _, ignored := range now.Pipeline.Ignore {
-			if path.Under(ignored) && !slices.ContainsFunc(stillRead, path.Equal) ||
-				ignored.Under(path) && !path.Under(ignored) && !slices.ContainsFunc(then.Pipeline.Ignore, ignored.Under) {
-				return true
-			}
-		}
-		overlaps := func(p spec.Path) bool { return p.Under(path) || path.Under(p) }
-		if !slices.Equal(hashing(then, overlaps), hashing(now, overlaps)) {
-			return true
-		}
-	}
-	return false
-}
-
 func (c *Comparer) fingerprint(l *Layout, r *record, version int) uint64 {
 	text := reuse(c.scratch)
 	if l.Time.From[0].Meta == "" {
@@ -120,17 +99,11 @@ func (c *Comparer) fingerprint(l *Layout, r *record, version int) uint64 {
 	return uint64(version&versionMask)<<(2*hashBits) | columns&hashMask<<hashBits | whole&hashMask
 }
 
-// findCompared sets each column's plainSince. nestd's own columns do not count, except the stamps that clear a value.
+// findCompared sets each column's plainSince. nestd's own columns do not count, nor those that come from the message.
 func (l *Layout) findCompared() {
-	clears := map[*Column]bool{}
-	for _, level := range l.Levels() {
-		for _, stamp := range level.Stamps {
-			clears[stamp.Time] = true
-		}
-	}
 	l.Row.walk(func(c *Column) {
 		c.plainSince = c.Since
-		if c.fromMessage || c.IsOwn() && !clears[c] {
+		if c.fromMessage || c.IsOwn() {
 			c.plainSince = math.MaxInt
 		}
 		for _, inner := range c.Fields {

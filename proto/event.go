@@ -27,13 +27,14 @@ type event struct {
 	root    *node // of every path that starts at the event
 	nulls   []string
 
-	count   uint64 // of events so far, which tells this one from the last
-	altered bool   // some value is hidden or hashed
-	encoded int    // bytes of the columns that are finished
+	count    uint64  // of events so far, which tells this one from the last
+	altered  bool    // some value is hidden or hashed
+	clearing []*node // where it clears values of `latest`
+	encoded  int     // bytes of the columns that are finished
 }
 
 func (e *event) start(tape *decode.Tape) {
-	e.tape, e.altered, e.encoded = tape, false, 0
+	e.tape, e.altered, e.encoded, e.clearing = tape, false, 0, e.clearing[:0]
 	e.count++
 	e.mark(0, entered)
 }
@@ -53,6 +54,10 @@ func (e *event) isNull(i int32) bool {
 
 func (e *event) isNullText(i int32) bool {
 	return e.kind(i) == value.KindString && e.isOneOf(i, e.nulls)
+}
+
+func (e *event) isBlank(i int32) bool {
+	return e.kind(i) == value.KindString && len(bytes.TrimSpace(e.tape.Text(i))) == 0
 }
 
 func (e *event) isOneOf(i int32, texts []string) bool {
@@ -98,10 +103,10 @@ func (e *event) find(s source) int32 {
 		} else {
 			at = e.messagePart(s[i].Path)
 		}
-		switch {
+		switch it := &e.tape.Items[at]; {
 		case at == 0:
-		case e.isNull(at), s[i].yields && e.kind(at) == value.KindString && len(bytes.TrimSpace(e.tape.Text(at))) == 0:
-			e.mark(at, taken)
+		case it.Kind == value.KindNull, e.nulls != nil && e.isNullText(at), s[i].yields && e.isBlank(at):
+			it.Mark |= taken
 		default:
 			return at
 		}
@@ -127,21 +132,22 @@ func (e *event) takeTwins(s source, at int32) {
 	}
 }
 
-// clears reports whether the event says that a value is gone: by an empty list, or by a null there or around it.
-func (e *event) clears(s source) bool {
-	if at := e.find(s); at != 0 {
-		return e.kind(at) == value.KindArray && e.tape.Items[at].End == at+1
-	}
+// clearedBy gives the node at which the event says that a value is gone: by an empty list, or by a null there or
+// around it. It returns nil if there is none.
+func (e *event) clearedBy(s source) *node {
+	found := e.find(s)
 	for i := range s {
 		n := s[i].node
 		for n != nil && n.at == 0 {
 			n = n.parent
 		}
-		if n != nil && e.isNull(n.at) {
-			return true
+		switch {
+		case n == nil:
+		case found == 0 && e.isNull(n.at), n.at == found && e.kind(found) == value.KindArray && e.tape.Items[found].End == found+1:
+			return n
 		}
 	}
-	return false
+	return nil
 }
 
 // messagePart puts a part of the message on the tape, after the event, and returns its index or 0.

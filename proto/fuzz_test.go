@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,7 +42,7 @@ func FuzzMapper(f *testing.F) {
 		`[{"n":"12"},3,{"n":1,"n":2}] {"s":"x"}`,
 		"\ufeff{\"s\":\"a\"}\n{\"s\":\r\n[{}]",
 		`{"s":"` + strings.Repeat("long", 50) + `","stops":[{"name":"` + strings.Repeat("long", 50) + `"}],"left":true}`,
-		`{"n":01}`, `{"s":"\x"}`, "{\"s\":\"\t\"}", "{\"s\":\"\xff\"}", `{"a":1,}`, `{"a":-}`, `{"a":1.e1}`, `{"a":tru}`, nested(decode.MaxDepth + 1),
+		`{"j":[18446744073709551616,-9223372036854775808]}`, `{"n":01}`, `{"s":"\x"}`, "{\"s\":\"\t\"}", "{\"s\":\"\xff\"}", `{"a":1,}`, `{"a":-}`, `{"a":1.e1}`, `{"a":tru}`, nested(decode.MaxDepth + 1),
 	} {
 		f.Add([]byte(seed))
 	}
@@ -136,9 +137,16 @@ func canonical(raw json.RawMessage) string {
 		var text string
 		_ = json.Unmarshal(raw, &text)
 		return quote(text)
+	case isPast64Bits(string(raw)):
+		return quote(string(raw))
 	default:
 		return string(raw)
 	}
+}
+
+func isPast64Bits(number string) bool {
+	n, isInteger := new(big.Int).SetString(number, 10)
+	return isInteger && !n.IsInt64() && !n.IsUint64()
 }
 
 // compareEvent finds each of the event's plainly spelled values in its column, and each unknown field among the leftovers.

@@ -220,10 +220,11 @@ func checkReason(t testing.TB, l DeadLetter) {
 // checkRebuilt makes a dead letter of an event, and wants the letter to give the same row when it is sent again.
 func checkRebuilt(t testing.TB, l *Layout, e Event) {
 	t.Helper()
-	m := readLetter(t, l.NewFolder().Letters(testNow, e.Key, e.Body, Rejected, "no")[0])
+	m := readLetter(t, l.NewRebuilder().Letters(testNow, e.Key, e.Body, Rejected, "no")[0])
 	again := encodeMessage(l, m)
 	if len(again.Events) != 1 {
-		t.Fatalf("the rebuilt event %s gives %+v", m.Data, again.Letters)
+		t.Errorf("the rebuilt event %s gives %q", m.Data, again.bytes)
+		return
 	}
 	d := decoderOf(t, l.Row)
 	was, _ := foldEvents(t, l, e)

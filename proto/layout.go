@@ -48,7 +48,8 @@ type Layout struct {
 	mapping  uint64
 	mappings []Mapping           // of the last versions, this one included
 	programs map[*string]program // by the address of their source
-	schema   decode.Schema       // compiled from the pipeline's, or nil
+	verbatim []spec.Path
+	schema   decode.Schema // compiled from the pipeline's, or nil
 }
 
 // NewLayout lays out a pipeline's table, keeping the field numbers of before. It fails with a *RetypeError
@@ -85,6 +86,7 @@ func NewLayout(p *spec.Pipeline, before Numbering) (*Layout, error) {
 		return nil, err
 	}
 	l.findCompared()
+	l.verbatim = l.verbatimPaths()
 	if p.Schema != nil {
 		if l.schema, err = schema.Compile(p.Schema); err != nil {
 			return nil, err

@@ -63,7 +63,7 @@ func TestRepeatsAreToldFromReusedIDs(t *testing.T) {
 			}
 			// The original may have been written before the change, or held through it.
 			for _, l := range []*Layout{before, after} {
-				if got := after.NewFolder().Repeats(second.Key, second.Body, l.NewFolder().Fingerprint(original.Body)); got != c.repeats {
+				if got := after.NewComparer().Repeats(second.Key, second.Body, l.NewComparer().Fingerprint(original.Body)); got != c.repeats {
 					t.Errorf("repeats: %t (written before the change: %t)", got, l == before)
 				}
 			}
@@ -76,8 +76,8 @@ func TestHeldEventIsRebuiltAfterAnArrayIsAdded(t *testing.T) {
 	e := onlyEvent(t, encodeText(before, `{"kind":"e","k":"k","n":7,"at":"2026-06-01T00:00:00Z","v":"a"}`))
 	after := nextLayout(t, before, edited("arrays:", "arrays:\n  front: {when: {kind: e}, fields: {w: INT64}}"))
 	checkRebuilt(t, after, e)
-	folder := after.NewFolder()
-	checkReason(t, folder.Letters(testNow, e.Key, e.Body, ReusedID, folder.ReusedIDReason())[0])
+	rebuilder := after.NewRebuilder()
+	checkReason(t, rebuilder.Letters(testNow, e.Key, e.Body, ReusedID, rebuilder.ReusedIDReason())[0])
 }
 
 func TestRetypingIsRefused(t *testing.T) {

@@ -142,6 +142,9 @@ func (m *Mapper) mapEvent(position int, out *Batch) error {
 	r := &m.record
 	r.time, r.order = h.time, h.order
 	r.origin = m.attributes.appendRead(appendOrigin(r.origin[:0], m.event.message, position), m.event.message)
+	if m.originals.tagged {
+		r.origin = appendAttribute(r.origin, decode.DecodedAttribute, decode.DecodedEvent)
+	}
 	dst := m.layout.AppendWindowKey(out.bytes, m.row.key, h.day)
 	bodyStart := len(dst)
 	dst = m.row.appendPayload(r.appendBody(dst, h.id), h, extra)

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"nestd/proto/decode"
 )
 
 func TestMapperPausesInsideAMessage(t *testing.T) {
@@ -115,4 +117,10 @@ arrays:
 			t.Errorf("%s gives %s", event, decoderOf(t, l.Row).json(t, row))
 		}
 	}
+}
+
+func TestEnumIsRebuiltForBothItsColumns(t *testing.T) {
+	l := newLayout(t, "time: at\nlatest: {colour: STRING, code: {type: INT64, from: colour}}")
+	decoded := map[string]string{decode.DecodedAttribute: decode.DecodedEvent}
+	checkRebuilt(t, l, onlyEvent(t, encodeMessage(l, Message{Data: []byte(`{"at":1780272000,"colour":{"@enum":["RED",2]}}`), Attributes: decoded})))
 }

@@ -1,6 +1,7 @@
 package proto
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -14,89 +15,101 @@ import (
 type originals struct {
 	event *event
 	// verbatim is what must come back as it was spelled. unstored is ignored but needed, unless a column has it.
-	verbatim, unstored source
+	verbatim, unstored []*node
 	tests              bool // some `when` tests a path
 
 	json    jsonWriter
 	tested  []*condition
 	text    []byte
 	encoded []byte
+	err     error
+	tagged  bool // some value needs a tag of decode.DecodedAttribute
 }
 
 func newOriginals(l *Layout, e *event) *originals {
-	verbatim := slices.Concat(l.expressionPaths(), l.respelledPaths())
-	if f := l.Pipeline.TimeOfDay; f != nil {
-		verbatim = slices.Concat(verbatim, l.Time.From, f.From)
-	}
-	unstored := l.ignoredAmong(l.readPaths())
-	return &originals{event: e, verbatim: eventPlaces(e, verbatim), unstored: eventPlaces(e, unstored), tests: l.testReaders() != nil, json: jsonWriter{event: e}}
+	unstored := l.ignoredButRead()
+	return &originals{event: e, verbatim: eventNodes(e, l.verbatim), unstored: eventNodes(e, unstored), tests: l.testReaders() != nil, json: jsonWriter{event: e}}
 }
 
-// eventPlaces prepares those paths that lead into the event, each once and in a fixed order.
-func eventPlaces(e *event, paths []spec.Path) source {
-	paths = slices.DeleteFunc(paths, func(path spec.Path) bool { return path.Meta != "" })
+// eventNodes prepares those paths that lead into the event, each once and in a fixed order.
+func eventNodes(e *event, paths []spec.Path) (nodes []*node) {
 	slices.SortFunc(paths, func(a, b spec.Path) int { return slices.Compare(a.Keys, b.Keys) })
-	return newSource(e.root, false, slices.CompactFunc(paths, spec.Path.Equal)...)
+	for _, path := range paths {
+		if path.Meta == "" {
+			nodes = append(nodes, e.root.reach(path.Keys, false))
+		}
+	}
+	return slices.Compact(nodes)
 }
 
 // collect gives a record's originals. It must run after the columns are encoded and before the leftovers are,
 // since it also takes the values that `when` tests.
 func (o *originals) collect(row *levelEncoder) ([]byte, error) {
 	e := o.event
-	o.encoded = reuse(o.encoded)
+	o.encoded, o.tagged, o.err = reuse(o.encoded), false, nil
 	if o.tests {
-		if err := o.takeTested(row); err != nil {
-			return nil, err
+		o.takeTested(row)
+	}
+	for _, n := range e.clearing {
+		o.add(n)
+	}
+	for _, n := range o.verbatim {
+		it := &e.tape.Items[n.at]
+		isLeftover := n.parent == e.root && it.Mark&^hashed == 0 && !it.Implied
+		if n == e.root || n.at != 0 && !isLeftover {
+			o.add(n)
 		}
 	}
-	for i := range o.verbatim {
-		p := &o.verbatim[i]
-		it := &e.tape.Items[p.node.at]
-		isLeftover := p.node.parent == e.root && it.Mark&^hashed == 0 && !it.Implied
-		if p.node == e.root || p.node.at != 0 && !isLeftover {
-			if err := o.add(p); err != nil {
-				return nil, err
-			}
+	for _, n := range o.unstored {
+		if n.at != 0 && e.tape.Items[n.at].Mark&taken == 0 {
+			o.add(n)
 		}
 	}
-	for i := range o.unstored {
-		if p := &o.unstored[i]; p.node.at != 0 && e.tape.Items[p.node.at].Mark&taken == 0 {
-			if err := o.add(p); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return o.encoded, nil
+	return o.encoded, o.err
 }
 
 // takeTested keeps out of the leftovers each value that the `when` of a joined array or group tells.
-func (o *originals) takeTested(row *levelEncoder) error {
+func (o *originals) takeTested(row *levelEncoder) {
 	o.tested = row.appendTested(o.tested[:0])
 	for _, c := range o.tested {
-		p := &c.source[0]
-		if p.node == nil {
+		n := c.source[0].node
+		if n == nil {
 			continue
 		}
-		switch it := &o.event.tape.Items[p.node.at]; {
+		switch it := &o.event.tape.Items[n.at]; {
 		case it.Kind == value.KindArray: // it may hold nothing that is stored, yet "*" matched it
-			o.addText(p, []byte("[]"))
+			o.addText(n, []byte("[]"))
 		case c.pins():
 			it.Mark |= taken
 		case it.Implied:
-			if err := o.add(p); err != nil {
-				return err
-			}
+			o.add(n)
 		}
 	}
-	return nil
 }
 
-func (o *originals) add(p *place) (err error) {
-	o.text, err = o.json.appendValue(reuse(o.text), p.node.at, hidden)
-	o.addText(p, o.text)
-	return err
+func (o *originals) add(n *node) {
+	var err error
+	if form := o.event.tape.Items[n.at].Typed().Form; form == value.FormEnum || form == value.FormBytes {
+		o.text, o.tagged = o.event.tape.AppendTagged(reuse(o.text), n.at), true
+	} else {
+		o.text, err = o.json.appendValue(reuse(o.text), n.at, hidden)
+	}
+	o.addText(n, o.text)
+	o.err = cmp.Or(o.err, err)
 }
 
-func (o *originals) addText(p *place, text []byte) {
-	o.encoded = protowire.AppendBytes(appendKeys(o.encoded, p.Keys), text)
+func (o *originals) addText(n *node, text []byte) {
+	o.addSentKeys(n, 0)
+	o.encoded = protowire.AppendBytes(o.encoded, text)
+}
+
+// addSentKeys adds the path to a node as appendKeys would, in the letter case that the event has it.
+// below counts the keys that follow n's.
+func (o *originals) addSentKeys(n *node, below uint64) {
+	if n.parent == nil {
+		o.encoded = protowire.AppendVarint(o.encoded, below)
+		return
+	}
+	o.addSentKeys(n.parent, below+1)
+	o.encoded = protowire.AppendBytes(o.encoded, o.event.tape.Items[n.at].Key)
 }

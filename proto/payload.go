@@ -100,8 +100,9 @@ func (v *levelEncoder) encode() (stored bool, err error) {
 		return false, err
 	}
 	for _, leaf := range v.clearable {
-		if v.fields.event.clears(leaf.source) {
-			v.latest = leaf.stamp.appendInt(v.latest, 0)
+		e := v.fields.event
+		if n := e.clearedBy(leaf.source); n != nil {
+			v.latest, e.clearing = leaf.stamp.appendInt(v.latest, 0), append(e.clearing, n)
 		}
 	}
 	if err := choose(v.choices); err != nil {

@@ -36,7 +36,7 @@ type privacy struct {
 }
 
 func newPrivacy(l *Layout) *privacy {
-	p := &privacy{ignored: newTree(l.Pipeline.Ignore), revealed: newTree(l.ignoredAmong(l.readPaths())), hash: l.Pipeline.Hash}
+	p := &privacy{ignored: newTree(l.Pipeline.Ignore), revealed: newTree(l.ignoredButRead()), hash: l.Pipeline.Hash}
 	if p.hash != nil {
 		p.hashed, p.mac = newTree(p.hash.Paths), hmac.New(sha256.New, p.hash.Key)
 	}

@@ -7,12 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-faster/jx"
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"nestd/proto/decode"
 	"nestd/proto/spec"
-	"nestd/proto/value"
 )
 
 // Rebuilder turns an encoded event back into a message that gives the same record. It is for one goroutine.
@@ -48,104 +44,14 @@ func (b *Rebuilder) ReusedIDReason() string {
 func (b *Rebuilder) rebuild(key []byte, r *record) Message {
 	current := b.history.current
 	l := cmp.Or(b.history.at(r.version), current)
-	root, fields := &tree{}, slices.Concat(key, r.payload)
-	// What is still as the producer wrote it goes in first, and columns only fill the gaps.
-	for originals := cursor(r.originals); len(originals) > 0; {
-		root.reach(originals.keys()).merge(originals.bytes(), true)
-	}
-	l.restore(root, root, l.Row, fields, true)
-	l.restore(root, root, l.Row, fields, false)
-	if path := l.Time.From[0]; path.Meta == "" && l.Pipeline.TimeOfDay == nil {
-		root.reach(path.Keys).offer(l.spell(&l.Time, protowire.AppendVarint(nil, uint64(r.time))))
-	}
-	restoreTested(root, l.Row, r.payload)
-
-	var data jx.Encoder
-	root.write(&data)
 	message := r.message()
-	message.Data = data.Bytes()
+	message.Data = restoreEvent(l, key, r)
 	hasSchema := slices.ContainsFunc(slices.Collect(maps.Keys(message.Attributes)), func(name string) bool { return strings.HasPrefix(name, schemaAttributes) })
 	if p := current.Pipeline; hasSchema || p.Schema != nil || p.Events != nil {
-		message.Attributes[decode.DecodedAttribute] = "event"
+		message.Attributes[decode.DecodedAttribute] = decode.DecodedEvent
 	}
 	if hash := l.Pipeline.Hash; hash != nil {
 		message.Attributes = markHashed(message.Attributes, hash.KeyID, hash.Paths)
 	}
 	return message
-}
-
-func (l *Layout) spell(f *spec.Field, wire []byte) []byte {
-	return value.NewParser(f.Spelling(l.Zone)).AppendJSON(nil, wire)
-}
-
-// restore puts the values of a message of parent's fields back where their paths found them:
-// either those of the JSON columns, or all the others.
-func (l *Layout) restore(root, scope *tree, parent *Column, message []byte, json bool) {
-	lengths := map[*Column]int{}
-	for len(message) > 0 {
-		column, wire, rest := parent.next(message)
-		message = rest
-		f := column.Field
-		switch {
-		case column.IsStruct() && (f == nil || len(f.From) == 0):
-			l.restore(root, scope, column, wire, json)
-			continue
-		case !column.IsStruct() && json != (column.Type == value.JSON), column == l.Day, column.fromMessage, f != nil && f.Expr != "":
-			continue
-		case column.Name == ExtraColumn:
-			root.merge(wire, false)
-			continue
-		case column.IsOwn():
-			l.restoreCleared(root, column)
-			continue
-		case f == nil: // retired, and its path forgotten
-			f = &spec.Field{Type: column.Type, From: []spec.Path{{Keys: []string{column.Name}}}}
-		}
-		target := scope.reach(f.From[0].Keys)
-		if column.Repeated {
-			target = target.element(lengths[column])
-			lengths[column]++
-		}
-		switch {
-		case column.IsStruct():
-			l.restore(root, target, column, wire, json)
-		case json:
-			target.merge(wire, true)
-		default:
-			target.offer(l.spell(f, wire))
-		}
-	}
-}
-
-// restoreCleared gives a null to the leaf that a stamp stands for, if the column is a stamp.
-func (l *Layout) restoreCleared(root *tree, column *Column) {
-	for _, level := range l.Levels() {
-		for _, stamp := range level.Stamps {
-			if f, ok := Source(stamp.Value); ok && stamp.Time == column && f.From[0].Meta == "" {
-				root.reach(f.From[0].Keys).offer([]byte("null"))
-			}
-		}
-	}
-}
-
-// restoreTested gives back the values that the `when` of each joined array and group tells. Where "*" matched
-// something of which nothing was stored, that was an object.
-func restoreTested(root *tree, parent *Column, message []byte) {
-	for len(message) > 0 {
-		column, wire, rest := parent.next(message)
-		message = rest
-		for _, c := range column.when {
-			if !c.TestsPath() || c.Path.Meta != "" {
-				continue
-			}
-			if target := root.reach(c.Path.Keys); c.Values[0] != spec.AnyValue {
-				var text jx.Writer
-				text.Str(c.Values[0])
-				target.offer(text.Buf)
-			}
-		}
-		if column.isArray() && column.IsStruct() {
-			restoreTested(root, column, wire)
-		}
-	}
 }

@@ -55,7 +55,7 @@ func (r *record) read(body []byte) {
 	r.payload = rest
 }
 
-// appendOrigin appends all of an origin but the attributes. Each of those follows as a name and a text.
+// appendOrigin appends all of an origin but the attributes.
 func appendOrigin(dst []byte, m *Message, position int) []byte {
 	var published int64
 	if !m.PublishTime.IsZero() {
@@ -64,6 +64,10 @@ func appendOrigin(dst []byte, m *Message, position int) []byte {
 	dst = protowire.AppendBytes(dst, m.ID)
 	dst = protowire.AppendVarint(dst, uint64(position))
 	return protowire.AppendVarint(dst, uint64(published))
+}
+
+func appendAttribute(origin []byte, name, text string) []byte {
+	return protowire.AppendString(protowire.AppendString(origin, name), text)
 }
 
 // published gives the publish time in epoch microseconds, or 0 if the record has none.
@@ -92,7 +96,7 @@ func (r *record) message() Message {
 type cursor []byte
 
 func (c *cursor) number() uint64 {
-	v, n := uvarint(*c)
+	v, n := protowire.ConsumeVarint(*c)
 	*c = (*c)[n:]
 	return v
 }

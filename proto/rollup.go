@@ -66,7 +66,7 @@ func (r *rollupFolder) findBySeq(arrays []byte) {
 	for i := range elements {
 		element := r.values[i]
 		wire, _ := array.Find(element, r.Seq)
-		seq, _ := uvarint(wire)
+		seq, _ := binary.Uvarint(wire)
 		if chosen != nil && seq < chosenSeq != (r.Op == spec.First) {
 			continue
 		}

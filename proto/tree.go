@@ -9,29 +9,63 @@ import (
 )
 
 // tree is a JSON value being put together from parts: a list, an object, or else a scalar's text.
+//
+// A config's path may differ in case from the key that it found. So the two must meet in one member,
+// whichever comes first, and that member gets the key as the producer sent it.
 type tree struct {
 	elements []*tree
 	members  map[string]*tree
 	text     []byte
-	// spelled has, by lower-case name, the members that are as the producer wrote them.
-	// A column's path finds them in any case, as it did in the event.
-	spelled map[string]*tree
+
+	sent, guessed map[string]string // the keys of members, by their lower case
 }
 
+// reach follows a config's path.
 func (t *tree) reach(keys []string) *tree {
 	for _, key := range keys {
-		if found := t.spelled[strings.ToLower(key)]; found != nil && t.members[key] == nil {
-			t = found
-		} else {
-			t = t.member(key)
+		lower := strings.ToLower(key)
+		if sent, ok := t.sent[lower]; ok && t.members[key] == nil {
+			key = sent
 		}
+		isNew := t.members[key] == nil
+		member := t.member(key)
+		if isNew {
+			t.guessed[lower] = key
+		}
+		t = member
 	}
 	return t
 }
 
+// has reports whether a config's path leads to a value, in any letter case.
+func (t *tree) has(keys []string) bool {
+	if len(keys) == 0 {
+		return true
+	}
+	for key, member := range t.members {
+		if strings.EqualFold(key, keys[0]) && member.has(keys[1:]) {
+			return true
+		}
+	}
+	return false
+}
+
+// sentMember gives the member with a key that the producer sent, and that a config's path may have found.
+func (t *tree) sentMember(key string) *tree {
+	lower := strings.ToLower(key)
+	if guess, ok := t.guessed[lower]; ok && t.members[key] == nil {
+		t.members[key] = t.members[guess]
+		delete(t.members, guess)
+	}
+	member := t.member(key)
+	delete(t.guessed, lower)
+	t.sent[lower] = key
+	return member
+}
+
 func (t *tree) member(key string) *tree {
 	if t.members == nil {
-		t.members, t.spelled = map[string]*tree{}, map[string]*tree{}
+		t.members, t.sent, t.guessed = map[string]*tree{}, map[string]string{}, map[string]string{}
 	}
 	if t.members[key] == nil {
 		t.members[key] = &tree{}
@@ -53,7 +87,8 @@ func (t *tree) offer(text []byte) {
 	}
 }
 
-// merge adds text, which is valid JSON. whole says that it is all of a value, rather than what columns left of one.
+// merge adds valid JSON that is as the producer sent it, and so replaces what was offered.
+// whole says that it is all of a value, rather than what columns left of one.
 func (t *tree) merge(text []byte, whole bool) {
 	d, i := jx.DecodeBytes(text), 0
 	into := func(child *tree) error {
@@ -63,21 +98,23 @@ func (t *tree) merge(text []byte, whole bool) {
 	}
 	switch d.Next() {
 	case jx.Object:
+		if whole {
+			t.text = nil
+		}
 		_ = d.Obj(func(_ *jx.Decoder, key string) error {
-			child := t.member(key)
-			if whole {
-				t.spelled[strings.ToLower(key)] = child
+			if kind := d.Next(); whole || kind == jx.Object || kind == jx.Array {
+				return into(t.sentMember(key))
 			}
-			return into(child)
+			return into(t.member(key)) // a scalar that is left over is no column's
 		})
 	case jx.Array:
-		t.offer([]byte("[]"))
+		t.text = []byte("[]")
 		_ = d.Arr(func(*jx.Decoder) error {
 			i++
 			return into(t.element(i - 1))
 		})
 	default:
-		t.offer(text)
+		t.text = text
 	}
 }
 

@@ -63,26 +63,24 @@ func setLength(dst []byte, start int) []byte {
 
 // next cuts the first field off a message of c's fields. Such messages are nestd's own, so they are well formed.
 func (c *Column) next(message []byte) (field *Column, wire, rest []byte) {
-	tag, n := uvarint(message)
-	field, message = c.byNumber[tag>>3], message[n:]
+	tag, start := uint64(message[0]), 1
+	if tag >= 0x80 {
+		tag, start = protowire.ConsumeVarint(message)
+	}
+	end := start + 8
 	switch protowire.Type(tag & 7) {
 	case protowire.VarintType:
-		for n = 1; message[n-1] >= 0x80; n++ {
+		for end = start + 1; message[end-1] >= 0x80; end++ {
 		}
-	case protowire.Fixed64Type:
-		n = 8
-	default:
-		size, prefix := uvarint(message)
-		message, n = message[prefix:], int(size)
+	case protowire.BytesType:
+		size, prefix := uint64(message[start]), 1
+		if size >= 0x80 {
+			size, prefix = protowire.ConsumeVarint(message[start:])
+		}
+		start += prefix
+		end = start + int(size)
 	}
-	return field, message[:n], message[n:]
-}
-
-func uvarint(b []byte) (uint64, int) {
-	if b[0] < 0x80 {
-		return uint64(b[0]), 1
-	}
-	return protowire.ConsumeVarint(b)
+	return c.byNumber[tag>>3], message[start:end], message[end:]
 }
 
 // appendValues appends the wire of each value at the end of a path that starts among c's fields.
@@ -130,7 +128,7 @@ func (c *Column) logicalBytes(message []byte) (total, added int) {
 		}
 		size := field.Type.LogicalBytes(wire)
 		total += size
-		if field.Type != value.JSON && field.IsOwn() {
+		if field.Field == nil && field.Type != value.JSON && field.IsOwn() {
 			added += size
 		}
 	}

@@ -23,7 +23,7 @@ func (l *loader) hash(s section, p *spec.Pipeline) *spec.Hash {
 	}
 	h := &spec.Hash{}
 	for _, n := range paths {
-		path := l.path(n)
+		path := l.privatePath(n, p)
 		l.checkHashed(n, path, p)
 		h.Paths = append(h.Paths, path)
 	}

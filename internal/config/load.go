@@ -85,9 +85,8 @@ type loader struct {
 
 	stateIsNone bool // and not just missing or wrong
 
-	fileText  string
-	folder    string // where the names of other files start
-	variables spec.Variables
+	fileText string
+	folder   string // where the names of other files start
 
 	tables        map[string]string             // the pipeline that has each table, by full name
 	exprNodes     map[*string]*yaml.Node        // by the address of each expression

@@ -225,6 +225,32 @@ func TestVariables(t *testing.T) {
 	equal(t, p.Nulls, []string{yamlText, "${A}", "a, b", "$A", "${GRACE}", "${GRACE}"})
 }
 
+func TestErrorsDoNotShowVariables(t *testing.T) {
+	_, err := Parse("f.yaml", []byte(file("table: ${TABLE}")), func(name string) (string, bool) { return "top secret", name == "TABLE" })
+	if err == nil || !strings.Contains(err.Error(), `"${TABLE}" is not a table`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestHeadersAreNotTakenForExpressions(t *testing.T) {
+	for _, from := range []string{"Price (USD)", "Country / Region", "user-id", "km/h", "Weight[kg]", "v-2"} {
+		equal(t, pipeline(t, `latest: {v: STRING, w: {type: STRING, from: "`+from+`"}}`).Latest[1].From, []spec.Path{keys(from)})
+	}
+}
+
+func TestHashKeyComesFromAFileBesideTheConfig(t *testing.T) {
+	folder := t.TempDir()
+	if err := os.WriteFile(filepath.Join(folder, "key"), []byte("secret\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c, err := Parse(filepath.Join(folder, "f.yaml"), []byte(file("hash: name", "hash_key: {file: key}")), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	checkRoundTrip(t, c)
+	equal(t, c.Pipelines[0].Hash, parse(t, file("hash: name", "hash_key: {env: K}"), "K=secret").Pipelines[0].Hash)
+}
+
 func TestAnchorsAndMerges(t *testing.T) {
 	got := pipeline(t, "arrays: {x: {fields: &x {a: BOOL, b: BOOL}}, y: {fields: {first: DATE, <<: [*x, {a: JSON, c: JSON}], b: TIME}}, z: {fields: *x}}")
 	want := pipeline(t, "arrays: {x: {fields: {a: BOOL, b: BOOL}}, y: {fields: {first: DATE, a: BOOL, c: JSON, b: TIME}}, z: {fields: {a: BOOL, b: BOOL}}}")

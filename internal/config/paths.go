@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -37,6 +38,19 @@ func (l *loader) path(n *yaml.Node) (p spec.Path) {
 	return p
 }
 
+// privatePath reads a path of ignore or hash. One that could not match is refused, since the value would be stored in the clear.
+func (l *loader) privatePath(n *yaml.Node, pipeline *spec.Pipeline) spec.Path {
+	p := l.path(n)
+	if list := (spec.Path{Keys: pipeline.Events}); len(list.Keys) > 0 && len(p.Keys) > len(list.Keys) && p.Under(list) {
+		l.fail(n, "paths start at each event, not at its envelope; write %s", quote(strings.Join(p.Keys[len(list.Keys):], ".")))
+	} else if n.Kind == yaml.ScalarNode && wildcard.MatchString(n.Value) {
+		l.fail(n, "a path has no wildcards or indexes, and passes through lists by itself; name each field, as in items.email, or write [[%s]] for a key of that very name", quote(n.Value))
+	}
+	return p
+}
+
+var wildcard = regexp.MustCompile(`(^|\.)\*($|\.)|\[(\d*|\*)\]\.`)
+
 func (l *loader) id(n *yaml.Node) (paths []spec.Path) {
 	if n != nil && isEmpty(n) {
 		l.fail(n, "id is empty; give the path of an event's id, or remove the key to use the message id")
@@ -47,9 +61,9 @@ func (l *loader) id(n *yaml.Node) (paths []spec.Path) {
 	return paths
 }
 
-func (l *loader) ignore(n *yaml.Node) (paths []spec.Path) {
+func (l *loader) ignore(n *yaml.Node, pipeline *spec.Pipeline) (paths []spec.Path) {
 	for _, item := range items(n) {
-		p := l.path(item)
+		p := l.privatePath(item, pipeline)
 		if p.Meta != "" {
 			l.fail(item, "%s is stored only if a column reads it; remove it from ignore", string(p.Meta))
 		}

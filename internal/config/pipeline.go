@@ -29,12 +29,12 @@ func (l *loader) pipeline(e entry) *spec.Pipeline {
 		l.check(n, err)
 	}
 	p.ID = l.id(s.values["id"])
-	p.Ignore = l.ignore(s.values["ignore"])
 	if p.Skip = l.match(s.values["skip"]); p.Skip.Otherwise() {
 		l.fail(s.values["skip"], "otherwise belongs in an array's when; give skip the conditions of the events to drop")
 	}
 	p.Schema = l.schema(s.values["schema"])
 	p.Events = l.events(s.values["events"])
+	p.Ignore = l.ignore(s.values["ignore"], p)
 	p.DropReusedIDs = l.dropsReusedIDs(s.values["reused_ids"])
 	p.Nulls = l.nulls(s.values["nulls"])
 	p.Window = l.window(s.values["window"])

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"nestd/proto/spec"
 )
 
 const maxReported = 10
@@ -24,6 +26,8 @@ type problem struct {
 type problems struct {
 	first []problem
 	count int // of calls to fail, reported or not
+
+	variables spec.Variables // whose values no message may show, since the status page repeats it
 }
 
 func (p *problems) failed() bool { return p.count > 0 }
@@ -45,7 +49,7 @@ func (p *problems) failAt(at position, format string, args ...string) {
 	var message strings.Builder
 	for _, arg := range args {
 		before, after, _ := strings.Cut(format, "%s")
-		message.WriteString(before + arg)
+		message.WriteString(before + p.variables.Redact(arg))
 		format = after
 	}
 	p.first = append(p.first, problem{at, message.String() + format})

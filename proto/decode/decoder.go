@@ -118,7 +118,7 @@ func (d *Decoder) DeadLetter(omit func(int32) bool) (data []byte, attributes map
 	if !w.tagged {
 		return w.Buf, d.message.Attributes
 	}
-	return w.Buf, withAttribute(d.message.Attributes, DecodedAttribute, decodedEvent)
+	return w.Buf, withAttribute(d.message.Attributes, DecodedAttribute, DecodedEvent)
 }
 
 // Detach gives a message that needs no schema, and has the same events as m has under this one.

@@ -16,7 +16,7 @@ import (
 const DecodedAttribute = "nestd_decoded"
 
 // The values of DecodedAttribute. An event has left its envelope, and a message may still be one.
-const decodedEvent, decodedMessage = "event", "message"
+const DecodedEvent, decodedMessage = "event", "message"
 
 const enumTag, bytesTag, defaultTag = "@enum", "@bytes", "@default"
 
@@ -119,4 +119,11 @@ func readTag(t *Tape, key []byte, from *Tape, i int32) bool {
 		return err == nil
 	}
 	return false
+}
+
+// AppendTagged appends item i as JSON with the tags of DecodedAttribute.
+func (t *Tape) AppendTagged(dst []byte, i int32) []byte {
+	w := jsonWriter{jx.Writer{Buf: dst}, t, nil, true}
+	w.write(i)
+	return w.Buf
 }
