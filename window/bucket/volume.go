@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -28,6 +29,7 @@ type Volume struct {
 
 	fs        *fileSystem
 	commits   *committer
+	shared    atomic.Pointer[time.Time] // when a patient caller last stopped waiting
 	heartbeat time.Duration
 	preview   bool
 }
@@ -36,6 +38,7 @@ type Volume struct {
 func newVolume(state *State, s *Snapshot, fence record) *Volume {
 	v := &Volume{heartbeat: state.heartbeat, preview: !fence.Fence}
 	v.ctx, v.end = context.WithCancelCause(context.Background())
+	v.shared.Store(&time.Time{})
 	c := state.log.client
 	c.persistent = !v.preview
 	slot := max(s.Slot, fence.Slot)
@@ -57,8 +60,8 @@ func (v *Volume) Stores() (names []string) {
 	return slices.Compact(names)
 }
 
-// Commit returns once everything written to the volume so far is in the bucket. Each commit is billed, so it first
-// waits for another caller's: for as long as patience, unless ctx ends or much is waiting. It then waits out any outage.
+// Commit returns once everything written to the volume so far is in the bucket. Each commit is billed, so patient
+// callers share one for each period of patience, unless ctx ends or much is waiting. It waits out any outage.
 func (v *Volume) Commit(ctx context.Context, patience time.Duration) error {
 	if v.preview {
 		return v.Err()
@@ -67,10 +70,11 @@ func (v *Volume) Commit(ctx context.Context, patience time.Duration) error {
 	if patience > 0 && v.fs.dir.unsavedBytes() < eagerBytes {
 		select {
 		case <-r.done:
-		case <-time.After(patience):
+		case <-time.After(patience - time.Since(*v.shared.Load())):
 		case <-ctx.Done():
 		case <-v.ctx.Done():
 		}
+		v.shared.Store(new(time.Now()))
 	}
 	return v.commits.finish(v.ctx, r, v.fail)
 }

@@ -27,6 +27,9 @@ func TestPatientCallersShareACommit(t *testing.T) {
 			w.must(v.Commit(ctx, 5*time.Second))
 			return time.Since(began)
 		}
+		if waited := timeCommit(w.Context()); waited > 0 {
+			w.Errorf("the first caller after a takeover waited %v", waited)
+		}
 		puts := w.bucket.Calls(cloudstorage.Put)
 		var callers sync.WaitGroup
 		for i := range time.Duration(5) {
