@@ -27,11 +27,10 @@ func checkCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	file, pipeline := configFlag(cmd), pipelineFlag(cmd)
-	what := cmd.Flags().String("print", "", "print `what`: ddl, schema, proto, views, compact or convert")
+	what := cmd.Flags().String("print", "", "print `what`: ddl, schema, proto, views, compact, convert or dbt")
 	from := cmd.Flags().String("from", "", "the flat `table` that --print convert nests")
 	isLive := cmd.Flags().Bool("live", false, "try the services and the state too, and print the fix for each failure")
 	cmd.MarkFlagsMutuallyExclusive("live", "print")
-	artifacts := []string{"ddl", "schema", "proto", "views", "compact", "convert"}
 	_ = cmd.RegisterFlagCompletionFunc("print", cobra.FixedCompletions(artifacts, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, layouts, err := loadLayouts(file, *pipeline)

@@ -11,20 +11,25 @@ import (
 
 	"nestd/ingest/table"
 	"nestd/internal/compact"
+	"nestd/internal/dbt"
 	"nestd/internal/sql"
 	"nestd/proto"
 	"nestd/proto/spec"
 )
 
+var artifacts = []string{"ddl", "schema", "proto", "views", "compact", "convert", "dbt"}
+
 // printArtifact prints a file, or SQL statements, made from the config alone.
 func printArtifact(out io.Writer, what string, layouts []*proto.Layout, from string) error {
 	switch {
-	case !slices.Contains([]string{"ddl", "schema", "proto", "views", "compact", "convert"}, what):
-		return fmt.Errorf("cannot print %q; choose ddl, schema, proto, views, compact or convert", what)
+	case !slices.Contains(artifacts, what):
+		return fmt.Errorf("cannot print %q; choose ddl, schema, proto, views, compact, convert or dbt", what)
 	case from != "" && what != "convert":
 		return errors.New("--from goes only with --print convert")
 	case len(layouts) > 1 && slices.Contains([]string{"schema", "proto", "convert"}, what):
 		return fmt.Errorf("--print %s is for one table, and the config has several pipelines; choose one with --pipeline, such as %s", what, layouts[0].Pipeline.Name)
+	case what == "dbt":
+		return dbt.WriteSources(out, layouts)
 	case what == "schema":
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")

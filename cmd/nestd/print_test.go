@@ -20,6 +20,7 @@ func TestPrint(t *testing.T) {
 		"schema":                               "[\n  {\n    \"mode\": \"NULLABLE\",\n    \"name\": \"company\",",
 		"proto":                                "optional string company = 1;",
 		"views":                                ";\n\nCREATE OR REPLACE VIEW `my-project.analytics.taxi_trips_daily`",
+		"dbt":                                  "- name: taxi_trips_unnested",
 		"compact":                              "\nMERGE `my-project.analytics.taxi_trips`",
 		"convert --from old":                   "FROM `my-project.analytics.old`",
 		"convert --from d.old":                 "FROM `my-project.d.old`",

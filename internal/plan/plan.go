@@ -47,6 +47,7 @@ type Report struct {
 	DeadLetters []Reason `json:"dead_letters"`
 	Remarks     []string `json:"remarks"` // on parts of the config that had no effect, or lost values
 	Windows     []Line   `json:"windows"` // the longest first
+	Queries     []Query  `json:"queries"` // of the backlog's rows
 	Costs       *Costs   `json:"costs"`
 	Advice      []Advice `json:"advice"`
 }

@@ -79,7 +79,7 @@ func (r *Report) read(ctx context.Context, reader files.Source, sorted *sorter, 
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, backlog.close()) }()
-	backlog.now = o.Now
+	backlog.now, backlog.meter = o.Now, newQueryMeter(o.Layout)
 	s := &sampling{
 		backlog: backlog, sorted: sorted, mapper: feed.NewMapper(o.Layout, o.Now, proto.AllDays),
 		streamable: o.Layout.Streamable(o.Now), days: map[int32]int64{},
@@ -98,7 +98,8 @@ func (r *Report) read(ctx context.Context, reader files.Source, sorted *sorter, 
 	r.Sample, r.Backlog, r.DeadLetters = s.Sample, backlog.outcome(), backlog.deadLetters.list()
 	r.Backlog.Dead += s.rejected
 	r.Remarks = Remarks(o.Layout, coverage)
-	return s.rejected, nil
+	r.Queries, err = backlog.meter.queries(r.Backlog)
+	return s.rejected, err
 }
 
 func (s *sampling) readAll(ctx context.Context, reader files.Source) error {

@@ -25,7 +25,7 @@ type row struct {
 // sections gives the report's body, in order.
 func (r *Report) sections() (all []section) {
 	if r.Backlog.Written > 0 {
-		all = append(all, r.windowSection())
+		all = append(all, r.windowSection(), r.querySection())
 	}
 	if len(r.DeadLetters) > 0 {
 		all = append(all, r.deadLetterSection())

@@ -24,6 +24,8 @@ type simulator struct {
 	largestRow, peak int64
 	// closed, if set, sees each row that is written.
 	closed func(row window.Row)
+	// meter, if set, measures each row that is written.
+	meter *queryMeter
 	// deadLetters are those that only a window can show: reused ids, and sums that overflow.
 	deadLetters reasons
 }
@@ -80,6 +82,9 @@ func (s *simulator) commit() error {
 func (s *simulator) countRows(b *ingest.Batch) {
 	for i, row := range b.Rows {
 		s.largestRow = max(s.largestRow, int64(len(row)))
+		if s.meter != nil {
+			s.meter.add(row, len(b.Sealed[i].Events))
+		}
 		if s.closed != nil {
 			s.closed(b.Sealed[i])
 		}

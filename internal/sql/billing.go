@@ -41,7 +41,7 @@ func Probes(l *proto.Layout, existing Existing, day time.Time) ([]Probe, error) 
 	if narrow.Value.Leaf().Type.Summable() {
 		function = "SUM"
 	}
-	narrow.Question = strings.ToLower(function) + " of " + narrow.Value.Leaf().Name
+	narrow.Question = "the " + strings.ToLower(function) + " of " + narrow.Value.Leaf().Name
 	needed := []proto.ColumnPath{narrow.Value}
 	if len(l.Key) > 0 && narrow.Value[0] != l.Key[0] {
 		narrow.Key = proto.ColumnPath{l.Key[0]}

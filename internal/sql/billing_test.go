@@ -23,7 +23,7 @@ func leafNames(paths []proto.ColumnPath) string {
 
 func TestANarrowQueryReadsOnlyTheLeavesThatItNeeds(t *testing.T) {
 	probes, err := Probes(layoutOf(t, trips), Existing{}, time.Now())
-	if err != nil || probes[0].Question != "sum of tips by company" {
+	if err != nil || probes[0].Question != "the sum of tips by company" {
 		t.Fatal(probes, err)
 	}
 	want := map[string]string{

@@ -83,7 +83,7 @@ func (v flatValues) time() string {
 			continue
 		}
 		stamps := each(p.level.Stamps, func(s proto.Stamp) string { return v.of(p.level, s.Time) })
-		if stamps != nil {
+		if len(stamps) > 0 {
 			times = append(times, "(SELECT MAX(_stamp) FROM UNNEST(["+list(stamps)+"]) AS _stamp)")
 		}
 		if p.level.Parent != nil {

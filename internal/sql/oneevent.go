@@ -170,7 +170,7 @@ func (b rowBuilder) stores(level *proto.Level) string {
 		tests = append(tests, b.flat.joins(setBranch(level, set)))
 	}
 	for _, group := range level.Groups {
-		tests = append(tests, b.flat.reaches(group)+" AND "+b.stores(group))
+		tests = append(tests, call("IF", b.flat.reaches(group), b.stores(group), "FALSE"))
 	}
 	return some(tests)
 }

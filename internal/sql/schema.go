@@ -110,12 +110,13 @@ func CheckColumns(l *proto.Layout, existing []*bq.TableFieldSchema) error {
 }
 
 // check compares a STRUCT's fields. Compaction moves the elements of plain arrays whole, so those may have columns
-// of nestd's that the config no longer needs.
+// of nestd's that the config no longer needs. Elsewhere it may empty those that held an order that the config has dropped.
 func (s schema) check(parent *proto.Column, path string, plain map[*proto.Column]bool) error {
 	for _, f := range s {
 		c := parent.Child(f.Name)
+		onlyOrders := f.Name == proto.SeqColumn || f.Name == proto.EndColumn || strings.HasPrefix(f.Name, proto.OrderColumn)
 		switch {
-		case strings.HasPrefix(f.Name, "_") && (plain[parent] || parent.IsOwn()), f.Name == proto.SeqColumn:
+		case (c == nil || c.Retired) && (onlyOrders || strings.HasPrefix(f.Name, "_") && (plain[parent] || parent.IsOwn())):
 		case c == nil || c.Retired:
 			return fmt.Errorf("it has a column %s%s that the config lacks, whose values a merge could lose; "+
 				"use the config that the daemon runs, or add the column to the config", path, f.Name)

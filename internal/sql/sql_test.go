@@ -159,7 +159,8 @@ summary: {by: ["EVIL' --"]}`)
 func TestCheckColumns(t *testing.T) {
 	l := layoutOf(t, "id: id\narrays: {a: {fields: {id: INT64, at: TIMESTAMP}}}")
 	for want, change := range map[string]func(top, array *bq.TableFieldSchema){
-		"": func(_, array *bq.TableFieldSchema) {
+		"": func(top, array *bq.TableFieldSchema) {
+			top.Fields = append(top.Fields, &bq.TableFieldSchema{Name: "_order_status", Type: "INTEGER"})
 			array.Name, array.Fields[0].Type = "A", "INTEGER"
 			array.Fields = append(array.Fields, &bq.TableFieldSchema{Name: "_id", Type: "INTEGER"})
 		},

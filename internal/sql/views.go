@@ -65,6 +65,11 @@ func (v View) OneDay(day time.Time) string {
 	return selectFrom([]string{"*"}, "(\n"+indent(v.Query)+"\n)", "WHERE "+row+"."+name(v.Day)+" = "+date(day))
 }
 
+// LastDays tests, with an unqualified name, for the partitions from some days ago on.
+func LastDays(l *proto.Layout, days int) string {
+	return fmt.Sprintf("%s >= DATE_SUB(CURRENT_DATE(), INTERVAL %d DAY)", columnName(l.Day), days)
+}
+
 func daily(l *proto.Layout, existing schema) scanQuery {
 	n := newNester(newScan(stepsFrom(l.Pipeline.Table), l, existing, partsOf(l.Level)))
 	greatest := func(partial string) string { return call("MAX", partial) }
