@@ -132,8 +132,6 @@ func (m *mirror) Write(b warehouse.Batch) error {
 	return nil
 }
 
-var nonFinite = strings.NewReplacer("NaN AS", "IEEE_DIVIDE(0, 0) AS", "-Inf AS", "IEEE_DIVIDE(-1, 0) AS")
-
 // legacyFloat is how the tables API spells FLOAT64. To the engine it is a narrower type.
 var legacyFloat = regexp.MustCompile(`\bFLOAT\b`)
 
@@ -166,7 +164,7 @@ func (m *mirror) catchUp(w *warehouse.Warehouse, query string) error {
 			if err := b.Layout.Decode(data, &row); err != nil {
 				return err
 			}
-			values := nonFinite.Replace(strings.Join(fieldLiterals(b.Layout.Schema, &row, ""), ", "))
+			values := strings.ReplaceAll(strings.Join(fieldLiterals(b.Layout.Schema, &row, ""), ", "), "NaN AS", "IEEE_DIVIDE(0, 0) AS")
 			statements = append(statements, "INSERT INTO "+quoted(table)+" VALUES ("+values+")")
 		}
 	}

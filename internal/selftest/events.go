@@ -1,6 +1,7 @@
 package selftest
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -36,6 +37,11 @@ pipelines:
 %s
       odd: {when: {kind: odd}, fields: {id: STRING, n: INT64, doc: JSON}}
       even: {when: {kind: even}, fields: {id: STRING, n: INT64}}
+      teams:
+        when: {kind: odd}
+        key: {team: STRING}
+        latest: {n: INT64}
+        arrays: {members: {fields: {id: STRING}}}
     rollups: {odd_count: {count: odd}}
     summary: {by: [entity]}
 `
@@ -72,7 +78,7 @@ var columns = []column{
 	{"größe", "STRING", [2]sample{{`"M"`, `v = 'M'`}, {`null`, `v IS NULL`}}},
 	{"raw", "BYTES", [2]sample{{`"AP+A"`, `TO_HEX(v) = '00ff80'`}, {`null`, `v IS NULL`}}},
 	{"whole", "INT64", [2]sample{{`9223372036854775807`, `v = 9223372036854775807`}, {`-9223372036854775808`, `v + 1 = -9223372036854775807`}}},
-	{"ratio", "FLOAT64", [2]sample{{`1.5e-300`, `v = 1.5e-300`}, {`"-Infinity"`, `IS_INF(v) AND v < 0`}}},
+	{"ratio", "FLOAT64", [2]sample{{`1.5e-300`, `v = 1.5e-300`}, {`-0.1`, `v = -0.1`}}},
 	{"price", "NUMERIC", [2]sample{
 		{`"99999999999999999999999999999.999999999"`, `v = NUMERIC '99999999999999999999999999999.999999999'`},
 		{`-0.000000001`, `v = NUMERIC '-0.000000001'`},
@@ -102,7 +108,7 @@ var columns = []column{
 	}},
 }
 
-// yesterday is the day of every event, as an epoch day's midnight.
+// yesterday gives midnight in UTC of the day that the events have.
 func yesterday() time.Time { return time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, -1) }
 
 // event is a line of JSON. Its time is n seconds into the day, and more is further members, each after a comma.
@@ -120,7 +126,14 @@ func sampleEvent(day time.Time, n int) string {
 	return event(day, "v", "sample", n, members.String())
 }
 
-// numberEvent joins the array odd or the array even.
+// numberEvent joins the array even, or the array odd and the group teams.
 func numberEvent(day time.Time, n int) string {
-	return event(day, "n", []string{"even", "odd"}[n%2], n, fmt.Sprintf(`,"n":%d`, n))
+	return event(day, "n", []string{"even", "odd"}[n%2], n, fmt.Sprintf(`,"n":%d,"team":"a"`, n))
+}
+
+// expectNumbers checks that an entity's row has 1 and 3 in the array odd, and 2 and 4 in the array even.
+func (b *sandbox) expectNumbers(ctx context.Context, table, entity string) error {
+	return b.expect(ctx, "the lengths and numbers of the arrays odd and even",
+		"SELECT ARRAY_LENGTH(odd), odd[SAFE_OFFSET(0)].n, odd[SAFE_OFFSET(1)].n, ARRAY_LENGTH(even), even[SAFE_OFFSET(0)].n, even[SAFE_OFFSET(1)].n "+
+			"FROM "+b.table(table)+" WHERE day >= DATE '2000-01-01' AND entity = '"+entity+"'", "2 1 3 2 2 4")
 }

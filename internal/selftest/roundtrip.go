@@ -49,9 +49,6 @@ func (r *roundTrip) checks() []check {
 		"values", "A value of each type is read back as it was sent, and a bad message is a dead letter.",
 		"every column type can be used.", "do not use the types named until this is explained.", afterWriting(r.values),
 	}, {
-		"interleaving", "A row may alternate between the elements of two arrays.",
-		"arrays with different conditions keep all of their events, in order.", "give all arrays of a pipeline the same `when`.", afterWriting(r.interleaving),
-	}, {
 		"expiry", "Tables and views can drop their dataset's default expiry.",
 		"only the config decides when rows expire.", "use a dataset without a default expiry.", afterWriting(r.expiry),
 	}, {
@@ -135,13 +132,10 @@ func (r *roundTrip) values(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := r.box.expectNumbers(ctx, eventsTable, "n"); err != nil {
+		return err
+	}
 	return r.box.expect(ctx, "the dead letters' bytes", "SELECT DISTINCT TO_HEX(data) FROM "+r.box.table(eventsTable+spec.DeadSuffix), fmt.Sprintf("%x", badMessage))
-}
-
-// interleaving reads a row that the folder wrote as odd, even, odd, even.
-func (r *roundTrip) interleaving(ctx context.Context) error {
-	return r.box.expect(ctx, "the arrays odd and even", "SELECT ARRAY_LENGTH(odd), odd[SAFE_OFFSET(0)].n, odd[SAFE_OFFSET(1)].n, "+
-		"ARRAY_LENGTH(even), even[SAFE_OFFSET(0)].n, even[SAFE_OFFSET(1)].n FROM "+r.box.table(eventsTable)+" WHERE "+r.onDay()+" AND entity = 'n'", "2 1 3 2 2 4")
 }
 
 // awaitViews gives the views once the daemon has made them.
@@ -188,7 +182,16 @@ func (r *roundTrip) views(ctx context.Context) error {
 			return refusalContradicts(err)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return refusalContradicts(r.expectGroup(ctx, eventsTable+spec.DailySuffix, "3 2"))
+}
+
+// expectGroup reads the largest element of the group: its latest number, and how many members it has.
+func (r *roundTrip) expectGroup(ctx context.Context, table, want string) error {
+	return r.box.expect(ctx, "the group in "+table, "SELECT g.n, ARRAY_LENGTH(g.members) FROM "+r.box.table(table)+
+		" AS t, UNNEST(t.teams) AS g WHERE "+r.onDay()+" ORDER BY 2 DESC LIMIT 1", want)
 }
 
 // pruning uses the table's required filter: BigQuery runs a query only if it can prune by the day.
@@ -229,13 +232,16 @@ func (r *roundTrip) merge(ctx context.Context) error {
 	if err := write(6); err != nil {
 		return err
 	}
+	if err := r.expectGroup(ctx, eventsTable, "5 3"); err != nil {
+		return err
+	}
 	return r.box.expect(ctx, "the events in the merged row and in a later one", "SELECT ARRAY_LENGTH(odd) + ARRAY_LENGTH(even) AS events FROM "+
 		r.box.table(eventsTable)+" WHERE "+r.onDay()+" AND entity = 'n' ORDER BY events DESC", "5", "1")
 }
 
 // refusalContradicts turns BigQuery's refusal of a statement into a contradiction.
 func refusalContradicts(err error) error {
-	if fault.Classify(err) == fault.Invalid {
+	if err != nil && fault.Classify(err) == fault.Invalid {
 		return contradiction(err.Error())
 	}
 	return err

@@ -81,7 +81,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	trip, probe := &roundTrip{box: box}, &probeTable{box: box}
 	defer trip.stop()
 	defer probe.close()
-	for _, checks := range [][]check{pubSubChecks(box), bucketChecks(box), trip.checks(), probe.checks()} {
+	for _, checks := range [][]check{pubSubChecks(box), bucketChecks(box), trip.checks(), streamChecks{probe}.checks()} {
 		for _, c := range checks {
 			result := c.try(ctx, o.Timeout)
 			if ctx.Err() != nil {
