@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"nestd/internal/local/warehouse"
 )
@@ -22,6 +24,7 @@ func TestAWrongSetUpEndsTheDaemonWithTheFix(t *testing.T) {
 	}{
 		"no subscription":     {func(w *world) { w.sub.Delete() }, []string{"subscriptions/events does not exist", "gcloud pubsub subscriptions create"}},
 		"subscription denied": {func(w *world) { w.sub.Deny() }, []string{"roles/pubsub.subscriber"}},
+		"not served":          {func(w *world) { w.sub.Refuse(status.Error(codes.Unimplemented, "404")) }, []string{"does not serve this call"}},
 		"BigQuery denied":     {func(w *world) { w.bq.Deny() }, []string{"roles/bigquery.dataEditor"}},
 		"read-only table": {func(w *world) {
 			w.createTable("events", `[{"name":"user","type":"STRING"}]`)

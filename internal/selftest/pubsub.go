@@ -39,10 +39,13 @@ func ping(ctx context.Context, box *sandbox) error {
 			return err
 		}
 	}
-	// Waiting for the stream's end keeps it from taking a later check's message.
-	_ = stream.CloseSend()
-	for err == nil {
+	endStream(stream)
+	return nil
+}
+
+// endStream waits until Pub/Sub has ended the stream, so that it cannot take a later check's message.
+func endStream(stream pubsubpb.Subscriber_StreamingPullClient) {
+	for err := stream.CloseSend(); err == nil; {
 		_, err = stream.Recv()
 	}
-	return nil
 }
