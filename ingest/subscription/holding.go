@@ -26,7 +26,7 @@ const (
 func (h *Holding) peakAcks() float64 {
 	const (
 		leastBytes = 300 // of a held message: its ack id, and a small event
-		fixedCalls = 5   // the receipt, the ack, and three renewals while its lease is still short
+		fixedCalls = 3   // the receipt, the first renewal and the ack
 		renewEvery = 5 * time.Minute
 	)
 	deliveries := min(exactlyOnceDeliveries, float64(h.Budget)/leastBytes/h.MaxAge.Minutes())
@@ -44,7 +44,7 @@ func (h *Holding) check(p properties) error {
 	case p.exactlyOnce && h.peakAcks() > exactlyOnceAcks:
 		return fault.Mismatch(fmt.Sprintf("it has exactly-once delivery on, whose quota is %d acks and lease extensions a minute, "+
 			"and with state: none nestd may need %.0f; turn that off with `gcloud pubsub subscriptions update --no-enable-exactly-once-delivery`, "+
-			"or set window.max_age to at most 25m, or lower budget", exactlyOnceAcks, h.peakAcks()))
+			"or set window.max_age below 40m, or lower budget", exactlyOnceAcks, h.peakAcks()))
 	default:
 		return nil
 	}

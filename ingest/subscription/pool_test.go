@@ -124,7 +124,7 @@ func TestAnExactlyOnceSubscriptionIsRefusedIfItsQuotaCannotServe(t *testing.T) {
 		refused bool
 	}{
 		"with state":     {nil, false},
-		"short windows":  {&Holding{Budget: 8 << 30, MaxAge: 25 * time.Minute}, false},
+		"short windows":  {&Holding{Budget: 8 << 30, MaxAge: 35 * time.Minute}, false},
 		"a small budget": {&Holding{Budget: 256 << 20, MaxAge: 50 * time.Minute}, false},
 		"much, and long": {&Holding{Budget: 8 << 30, MaxAge: 50 * time.Minute}, true},
 	} {

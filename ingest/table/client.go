@@ -49,7 +49,6 @@ func (c *Client) Close() { _ = c.writer.Close() } // it fails only if it is clos
 
 // Table is one table: its definition, and the streams that write to it.
 type Table struct {
-	REST *bq.Service
 	*preparer
 	*streams
 }
@@ -64,7 +63,7 @@ func (c *Client) Letters() *Table {
 
 func (c *Client) table(name spec.Table, define func(*proto.Layout) *bq.Table, m merger) *Table {
 	p := &preparer{table: resource{c.REST, name}, define: define, merger: m}
-	return &Table{c.REST, p, &streams{client: c, table: p.table, tableCreated: &p.created, open: map[string]*stream{}}}
+	return &Table{p, &streams{client: c, table: p.table, tableCreated: &p.created, open: map[string]*stream{}}}
 }
 
 // UpdateViews makes the table's views what the layout says. The table must have been prepared.
