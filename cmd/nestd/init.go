@@ -97,9 +97,9 @@ func (f *initFlags) run(command *cobra.Command, paths []string) (err error) {
 func askDateOrder(in io.Reader, out io.Writer, field, example string) (order infer.DateOrder, err error) {
 	answers := bufio.NewScanner(in)
 	for {
-		fmt.Fprintf(out, "In %s, does %s have the day first (dmy) or the month first (mdy)? ", field, example)
+		fmt.Fprintf(out, "In %s, does %s have the day first (dmy), the month (mdy) or the year (ymd)? ", field, example)
 		if !answers.Scan() {
-			return "", errors.New("no answer: give the order with --date-order dmy or --date-order mdy")
+			return "", errors.New("no answer: give the order with --date-order dmy, mdy or ymd")
 		}
 		if order.Set(answers.Text()) == nil {
 			return order, nil

@@ -38,6 +38,8 @@ func leafOf(t parquet.Type, isUTC func() (bool, error)) (parquetLeaf, error) {
 	switch logical := logicalType(t).(type) {
 	case *format.StringType, *format.EnumType:
 		return parquetLeaf{value.String, writeText}, nil
+	case *format.NullType: // it has no value, and so no type
+		return parquetLeaf{value.String, writeText}, nil
 	case *format.JsonType:
 		return parquetLeaf{value.JSON, writeJSON}, nil
 	case *format.GeographyType, *format.GeometryType:

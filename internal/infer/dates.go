@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"nestd/proto/value"
 )
@@ -114,18 +115,23 @@ func clockFormat(lead, colon, seconds, fraction, half, zone string) string {
 // orderChooser settles which part of a date is the day: by the flag, else by the sample's other dates, else by asking.
 type orderChooser struct {
 	columns []*column
+	now     time.Time
 	order   DateOrder // as the user has given it
 	ask     func(field, example string) (DateOrder, error)
 }
 
-// fitting gives the readings of a column's dates that fit as well as the one it has. Year first is rare with
-// two digits, so it counts only if the user names it or no other fits.
+// fitting gives the readings of a column's dates that fit as well as the one it has. Year first is rare with two digits,
+// so it counts only if the user names it, no other fits, or it makes the dates more recent without passing today.
 func (o *orderChooser) fitting(c *column) (fitting []*reading) {
 	if c.reading == nil || c.reading.order == "" {
 		return nil
 	}
 	for _, r := range c.scalar.readings {
-		if r.order != "" && r.misfits == c.reading.misfits && (r.order != YearFirst || o.order == YearFirst || fitting == nil) {
+		if r.order == "" || r.misfits != c.reading.misfits {
+			continue
+		}
+		recent := fitting == nil || r.least > fitting[0].greatest && r.greatest <= o.now.UnixMicro()
+		if r.order != YearFirst || o.order == YearFirst || recent {
 			fitting = append(fitting, r)
 		}
 	}
@@ -147,8 +153,12 @@ func (o *orderChooser) settle(c *column) (err error) {
 	}
 	i := slices.IndexFunc(fitting, func(r *reading) bool { return r.order == order })
 	if i < 0 {
-		return fmt.Errorf("the dates in %s, such as %s, may have the day or the month first: say which with --date-order dmy or --date-order mdy",
-			c.label(), c.scalar.dateText)
+		var flags []string
+		for _, r := range fitting {
+			flags = append(flags, "--date-order "+string(r.order))
+		}
+		return fmt.Errorf("the dates in %s, such as %s, can be read in several orders of day, month and year: say which with %s",
+			c.label(), c.scalar.dateText, strings.Join(flags, " or "))
 	}
 	c.read(fitting[i])
 	return nil

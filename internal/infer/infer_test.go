@@ -72,6 +72,7 @@ func TestDateOrder(t *testing.T) {
 		{open, Options{AskOrder: ask}, "%m/%d/%Y"},
 		{open + "13/02/2026,1\n", Options{AskOrder: ask}, "%d/%m/%Y"},
 		{"start,end\n01/02/2026,13/02/2026\n", Options{AskOrder: ask}, "%d/%m/%Y"},
+		{"start,n\n17/05/26,1\n", Options{}, "%d/%m/%y"},
 		{"start,n\n26/01/02,1\n", Options{DateOrder: YearFirst}, "%y/%m/%d"},
 	} {
 		if _, p := mustPropose(t, c.text, c.options); p.Time.Format != c.want {
@@ -90,6 +91,8 @@ func TestRefusals(t *testing.T) {
 		{"{}", Options{}, "no fields"},
 		{"{'a':1}\n", Options{}, "stdin:1: not valid JSON"},
 		{`{"user":1,"user":2}`, Options{}, "stdin:1: field user is there twice"},
+		{"at,n\n17/06/09,1\n", Options{}, "--date-order dmy or --date-order ymd"},
+		{"host,Month,Date,Time\nh,Jun,14,15:16:01\n", Options{}, "spread over Month, Date"},
 		{"at,n\n01/02/2026,1\n", Options{}, "--date-order"},
 		{"date,user\n12,1\n", Options{}, `stdin:2: cannot read the times in date, the first of which is "12"`},
 		{"user,sent\nu,2026-03-04 05:06:00 CST\n", Options{}, "CST names different zones"},

@@ -29,8 +29,8 @@ var entityRanks = rankWords(map[int]string{
 	ownerRank: "company tenant organization organisation org workspace merchant vendor seller supplier fleet carrier airline",
 	orderRank: "order invoice shipment parcel booking ticket repo repository project email ip session",
 	topicRank: "product item sku service app application instance pod container cluster origin airport route net network team " +
-		"campaign game match job component",
-	placeRank: "location city county country region district borough zone source",
+		"campaign game match job component entity",
+	placeRank: "location city county country region district borough zone source series",
 })
 
 func rankWords(lists map[int]string) map[string]int {

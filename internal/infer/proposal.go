@@ -47,7 +47,7 @@ func propose(ctx context.Context, events *sample, o *Options, d *dialect, sample
 	if p.nulls, err = chooseTypes(p.columns, events, o.Decimal, w); err != nil {
 		return nil, err
 	}
-	orders := &orderChooser{columns: p.columns, order: o.DateOrder, ask: o.AskOrder}
+	orders := &orderChooser{columns: p.columns, now: o.Now, order: o.DateOrder, ask: o.AskOrder}
 	for c := range leaves(p.columns) {
 		if err := orders.settle(c); err != nil {
 			return nil, err

@@ -62,6 +62,8 @@ func (t timeChooser) readAsTime(c *column) error {
 	switch {
 	case c.scalar.values == 0:
 		return fmt.Errorf("%s has no value in the sample: %s", c.label(), orOtherTime)
+	case r == nil && c.scalar.maxLength <= len("31") && len(t.calendarParts()) >= 2:
+		return t.explainNoTime()
 	case r == nil:
 		return t.unreadable(c, value.Timestamp)
 	case r.misfits > 0 && t.options.Time == "":
@@ -93,21 +95,24 @@ func (t timeChooser) unreadable(c *column, typ value.Type) error {
 
 // explainNoTime refuses a sample whose time is there in a form that cannot be used. Otherwise it warns.
 func (t timeChooser) explainNoTime() error {
-	var parts []*column
+	if parts := t.calendarParts(); len(parts) >= 2 {
+		return fmt.Errorf("the time is spread over %s, which cannot be joined: add a field with the whole date, or use --time %s",
+			labels(parts), spec.PublishTime)
+	}
 	for _, c := range t.singles() {
 		if c.spec.Type == value.Time && c.words.mentions(clockWords) {
 			return fmt.Errorf("%s holds a time of day, and no field holds its date: add one, or use --time %s", c.label(), spec.PublishTime)
 		}
-		if len(c.words) == 1 && calendarWords[c.words[0]] {
-			parts = append(parts, c)
-		}
-	}
-	if len(parts) >= 2 {
-		return fmt.Errorf("the time is spread over %s, which cannot be joined: add a field with the whole date, or use --time %s",
-			labels(parts), spec.PublishTime)
 	}
 	t.warnings.add("no field holds a time, so events are filed under the day on which they are published")
 	return nil
+}
+
+// calendarParts gives the fields that are named like a part of a date or time.
+func (t timeChooser) calendarParts() []*column {
+	return slices.DeleteFunc(t.singles(), func(c *column) bool {
+		return len(c.words) != 1 || !calendarWords[c.words[0]] && c.words[0] != "date"
+	})
 }
 
 // timeReading gives the column's best reading as times, or nil.

@@ -86,6 +86,11 @@ const maxFloatText = 700
 
 func (p *Parser) appendFloat(dst []byte, t Token) ([]byte, error) {
 	text := t.Text
+	if t.Kind == KindNumber {
+		if f, ok := shortFloat(text); ok {
+			return appendDouble(dst, f), nil
+		}
+	}
 	if t.Kind == KindString || len(text) > maxFloatText {
 		if f, ok := namedFloat(text); ok {
 			return appendDouble(dst, f), nil
@@ -108,6 +113,31 @@ func (p *Parser) appendFloat(dst []byte, t Token) ([]byte, error) {
 		return dst, rangeError(Float64)
 	}
 	return appendDouble(dst, f), nil
+}
+
+// shortFloat reads a JSON number of up to 15 characters that has no exponent, as most are. Its digits and its power of ten
+// are then exact as floats, so one division rounds correctly. strconv does the same, after a slower scan.
+func shortFloat(text []byte) (f float64, ok bool) {
+	negative, text := cutSign(text)
+	if len(text) > 15 {
+		return 0, false
+	}
+	var digits int64
+	places := 0
+	for i, c := range text {
+		switch {
+		case isDigit(c):
+			digits = digits*10 + int64(c-'0')
+		case c == '.':
+			places = len(text) - 1 - i
+		default:
+			return 0, false
+		}
+	}
+	if negative {
+		digits = -digits
+	}
+	return float64(digits) / float64(powersOfTen[places]), true
 }
 
 func namedFloat(text []byte) (float64, bool) {

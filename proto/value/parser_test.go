@@ -5,6 +5,9 @@ import (
 	_ "embed"
 	"encoding/json"
 	"errors"
+	"math"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -244,6 +247,17 @@ func TestFloatSum(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s: got %s, want %s", terms, got, want)
+		}
+	}
+}
+
+func TestShortFloatsAgreeWithStrconv(t *testing.T) {
+	random, p := rand.New(rand.NewPCG(1, 2)), parser(t, "FLOAT64")
+	for range 20_000 {
+		text := strconv.FormatFloat(random.NormFloat64()*math.Pow10(random.IntN(16)), 'f', random.IntN(15), 64)
+		want, _ := strconv.ParseFloat(text, 64)
+		if got := floatOf(wireOf(t, p, text)); got != want {
+			t.Fatalf("%s: got %v", text, got)
 		}
 	}
 }
