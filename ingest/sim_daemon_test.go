@@ -216,8 +216,8 @@ func (s *simulation) settle() {
 			}
 			s.advance(min(wait, time.Hour))
 		}
-		for s.runWriters() {
-			s.advance(5 * time.Second) // the longest rest between sweeps
+		for s.advance(s.longestRest); s.runWriters(); {
+			s.advance(s.longestRest)
 		}
 		if stats := s.pipeline.store.Stats(); stats.Held != 0 || stats.OpenWindows != 0 || !stats.NextClose.IsZero() {
 			must(fmt.Errorf("%w: events are stranded: %+v", errStalled, stats))

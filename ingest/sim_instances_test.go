@@ -46,6 +46,7 @@ type member struct {
 func newCluster(seed uint64, sabotage sabotage) *cluster {
 	c := &cluster{simulation: newSimulation(seed, sabotage)}
 	c.stateless, c.crashes, c.most, c.config.window = false, c.chance(0.7), pick(c.simulation, 2, 3), c.drawWindow()
+	c.longestRest = 5 * time.Minute
 	clock := simEpoch
 	c.bucket = cloudstorage.New(func() time.Time { // each write is a second after the last
 		clock = clock.Add(time.Second)

@@ -35,13 +35,14 @@ type simulation struct {
 	steps    []string
 
 	// What the seed is about.
-	stateless  bool
-	faultRate  float64
-	crashes    bool
-	jumps      bool
-	squeezes   bool
-	disasters  bool // faults after which events may repeat
-	batchBytes int
+	stateless   bool
+	faultRate   float64
+	crashes     bool
+	jumps       bool
+	squeezes    bool
+	disasters   bool // faults after which events may repeat
+	batchBytes  int
+	longestRest time.Duration // between sweeps
 
 	elapsed time.Duration // true time
 	skew    time.Duration // of nestd's clock
@@ -67,6 +68,7 @@ func newSimulation(seed uint64, sabotage sabotage) *simulation {
 	s.jumps, s.squeezes, s.disasters = s.chance(0.3), s.chance(0.25), s.chance(0.2)
 	s.crashes = s.chance(0.8) && (!s.stateless || s.disasters)
 	s.instance = &instance{storeOptions: s.localStore, storeFailed: must}
+	s.longestRest = 5 * time.Second
 	s.events = newEventSource(s)
 	s.batchBytes = pick(s, 1, 300, 4000, 0)
 	if s.events.burst > 100 {

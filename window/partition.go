@@ -40,7 +40,7 @@ func newPartition(s *Store, id partitionID, o Options) *Partition {
 	}
 	p.open = openWindows{sizes: map[windowID]tally{}}
 	p.timers = timers{partition: id}
-	p.schedule = schedule{ledger: p.ledger, flushUpTo: closed, rests: id == rowPartition}
+	p.schedule = schedule{ledger: p.ledger, flushUpTo: closed, rests: id == rowPartition, remote: o.Remote != nil}
 	p.ids = dedupeIndex{partition: id, ledger: p.ledger, countOnly: o.Distinct}
 	p.outbox = outbox{partition: id, ledger: p.ledger}
 	p.sealer.partition, p.sealer.cuts = p, map[uint64]bool{}
@@ -69,6 +69,7 @@ func (p *Partition) load() error {
 // configure changes the rules, and has windows that smaller limits may have filled looked at.
 func (p *Partition) configure(tx *tx, rules Rules, comparer Comparer) {
 	p.rules, p.sealer.comparer = rules, comparer
+	p.schedule.restUntil = p.schedule.restFrom // it came from the old rules
 	if sweep := p.sealer.sweep; sweep != nil {
 		sweep.cutoffs = onlyUrgent // they came from the old rules
 	}

@@ -79,6 +79,7 @@ type schedule struct {
 	ledger *partitionLedger
 
 	rests               bool
+	remote              bool  // reads are slow and billed
 	restFrom, restUntil int64 // no time rule starts a sweep in between
 
 	flushes   int   // under way
@@ -116,12 +117,19 @@ func (s *schedule) beginSweep(sw *sweep) {
 // gathered plans a rest after the sweep, unless it left timers that are due. A sweep reads most of the blocks
 // that it passes however few windows it wants, so it pays to let more fall due together.
 func (s *schedule) gathered(sw *sweep, rules *Rules) {
-	const restPerWindow, restsPerRule = 2 * time.Millisecond, 20
 	s.dueSince = sw.dueSince
 	if s.rests && sw.cutoffs[byAge] != closed && !sw.left.within(sw.cutoffs) {
-		longest := min(max(rules.Shortest()/restsPerRule, time.Second), 5*time.Second)
-		s.restFrom, s.restUntil = sw.began, sw.began+min(restPerWindow*time.Duration(len(sw.windows)), longest).Microseconds()
+		s.restFrom, s.restUntil = sw.began, sw.began+s.rest(rules, len(sw.windows)).Microseconds()
 	}
+}
+
+// rest is longer for a remote store. Its sweeps then read what it holds about ten times in all, however long the rules are.
+func (s *schedule) rest(rules *Rules, windows int) time.Duration {
+	perWindow, longest := 2*time.Millisecond, min(rules.Shortest()/20, 5*time.Second)
+	if s.remote {
+		perWindow, longest = 100*time.Millisecond, min(rules.Shortest()/10, 5*time.Minute)
+	}
+	return min(perWindow*time.Duration(windows), max(longest, time.Second))
 }
 
 func (s *schedule) endSweep(sw *sweep) {
