@@ -34,6 +34,7 @@ func TestBrowserPutsTroubleFirst(t *testing.T) {
 		config.Name, p.Config, p.Budget = fmt.Sprint("fleet_", i), &config, 1<<60
 		if i == 9 {
 			p.Totals, p.Letters = window.Totals{Received: 10, Dead: 10}, map[proto.Cause]int64{proto.BadValue: 10}
+			p.Reasons = map[ingest.Reason]int64{{Cause: proto.BadValue, Text: "field fare (FLOAT64): expected a number"}: 10}
 			p.Unmapped = map[string]int64{"surge_fee": 3}
 		}
 		status.Pipelines = append(status.Pipelines, p)
@@ -42,7 +43,7 @@ func TestBrowserPutsTroubleFirst(t *testing.T) {
 	page.CheckLooks()
 	expectIn(t, page.Eval("document.title"), "1 to look at")
 	expectIn(t, page.Text("#overview tbody tr"), "fleet_9", "100% of events are dead letters")
-	expectIn(t, page.Text("section[id^=pipeline]"), "fleet_9", "nestd dead list --pipeline fleet_9", "surge_fee", "nestd check")
+	expectIn(t, page.Text("section[id^=pipeline]"), "fleet_9", "field fare", "nestd dead list --pipeline fleet_9", "surge_fee", "nestd check")
 	if page.Text("header .running") != "" || strings.Contains(page.Text("main"), "EiB") {
 		t.Errorf("the page is green, or shows a budget that is none:\n%s", page.Text("main"))
 	}
