@@ -12,7 +12,6 @@ type Size struct{ Nested, Flat int64 }
 type Folder struct {
 	// Coverage, if not nil, learns how many values `latest` overwrites.
 	Coverage *Coverage
-	*Comparer
 
 	layout *Layout
 	row    *levelFolder
@@ -39,7 +38,7 @@ type piece struct {
 
 // NewFolder returns a folder of rows for the layout.
 func (l *Layout) NewFolder() *Folder {
-	f := &Folder{layout: l, Comparer: l.NewComparer()}
+	f := &Folder{layout: l}
 	f.row = newLevelFolder(l.Level, l.version, &f.size)
 	return f
 }

@@ -126,7 +126,7 @@ func (l *loader) field(e entry, beside []entry, in scope) *spec.Field {
 	if s.values["expr"] != nil {
 		l.computed(f, s)
 	} else {
-		l.checkFrom(s.values["from"], beside)
+		l.checkFrom(f.Name, s.values["from"], beside)
 		l.source(f, s, in)
 	}
 	return f

@@ -75,7 +75,7 @@ var (
 )
 
 // checkFrom refuses a from that is meant as an expression, and so would never find a value.
-func (l *loader) checkFrom(n *yaml.Node, beside []entry) {
+func (l *loader) checkFrom(column string, n *yaml.Node, beside []entry) {
 	if n == nil || n.Kind != yaml.ScalarNode {
 		return
 	}
@@ -86,6 +86,6 @@ func (l *loader) checkFrom(n *yaml.Node, beside []entry) {
 	computes := len(operands) > 1 && strings.ContainsAny(n.Value, "*/+ ") && isColumn(operands[0]) &&
 		!slices.ContainsFunc(operands, func(word string) bool { return !isColumn(word) && !number.MatchString(word) })
 	if computes || expressionMarks.MatchString(n.Value) {
-		l.fail(n, "from takes a path, and %s looks like an expression; write expr in place of from, or from: [%s] for a field of that very name", quote(n.Value), quote(n.Value))
+		l.fail(n, "column %s would never have a value: from takes a path, and %s looks like an expression; write expr in place of from, or from: [%s] for a field of that very name", quote(column), quote(n.Value), quote(n.Value))
 	}
 }
