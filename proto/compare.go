@@ -19,14 +19,14 @@ const (
 type Comparer struct {
 	rebuilder *Rebuilder
 	layout    *Layout
-	mappers   map[*Layout]*Mapper // of earlier versions
+	mappers   map[[2]*Layout]*Mapper
 	batch     Batch
 	scratch   []byte
 }
 
 // NewComparer returns a Comparer of the events that this layout, or an earlier one, encoded.
 func (l *Layout) NewComparer() *Comparer {
-	return &Comparer{rebuilder: l.NewRebuilder(), layout: l, mappers: map[*Layout]*Mapper{}}
+	return &Comparer{rebuilder: l.NewRebuilder(), layout: l, mappers: map[[2]*Layout]*Mapper{}}
 }
 
 // Fingerprint sums up an event's values. Those that come from its message, not its data, do not count.
@@ -57,18 +57,16 @@ func (c *Comparer) Repeats(key, body []byte, earlier uint64) bool {
 // repeatsUnder maps the event again as an earlier version of the config did, and compares that.
 func (c *Comparer) repeatsUnder(version int, key []byte, r *record, earlier uint64) bool {
 	then, now := c.rebuilder.history.at(version), c.rebuilder.history.at(r.version)
-	switch {
-	case then == nil || now == nil:
+	if then == nil || now == nil {
 		return false
-	case !now.preserves(then):
-		return true // what may differ is gone, and the same id is far more often a repeat
 	}
-	if c.mappers[then] == nil {
-		c.mappers[then] = then.withoutHash().NewMapper()
+	mapper := c.mapperFor(then, now)
+	if mapper == nil {
+		return true // what may differ is gone, and the same id is far more often a repeat
 	}
 	message := c.rebuilder.rebuild(key, r)
 	c.batch.Reset(message.PublishTime, AllDays)
-	c.mappers[then].Map(&message, &c.batch)
+	mapper.Map(&message, &c.batch)
 	if len(c.batch.Events) == 0 {
 		return false
 	}
@@ -77,11 +75,18 @@ func (c *Comparer) repeatsUnder(version int, key []byte, r *record, earlier uint
 	return c.fingerprint(then, &again, version)>>hashBits == earlier>>hashBits
 }
 
-// withoutHash gives a layout for events whose values are hashed already.
-func (l *Layout) withoutHash() *Layout {
-	layout, pipeline := *l, *l.Pipeline
-	layout.Pipeline, pipeline.Hash = &pipeline, nil
-	return &layout
+// mapperFor gives a mapper of an earlier layout for events that a later one encoded. It returns nil if those lack
+// a value that it needs.
+func (c *Comparer) mapperFor(then, now *Layout) *Mapper {
+	pair := [2]*Layout{then, now}
+	mapper, known := c.mappers[pair]
+	if !known && now.preserves(then) {
+		layout, pipeline := *then, *then.Pipeline
+		layout.Pipeline, pipeline.Hash = &pipeline, nil // the values are hashed already
+		mapper = layout.NewMapper()
+	}
+	c.mappers[pair] = mapper
+	return mapper
 }
 
 func (c *Comparer) fingerprint(l *Layout, r *record, version int) uint64 {

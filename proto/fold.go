@@ -104,8 +104,12 @@ func (f *Folder) letGo() {
 	f.events, f.sorted, f.pieces = emptied(f.events), emptied(f.sorted), emptied(f.pieces)
 }
 
-// emptied makes a slice ready for reuse, and lets go of what it pointed to.
+// emptied makes a slice ready for reuse, and lets go of what it pointed to. One that a huge row made grow is dropped.
 func emptied[T any](s []T) []T {
+	const keep = 1 << 13
+	if cap(s) > keep {
+		return nil
+	}
 	clear(s)
 	return s[:0]
 }

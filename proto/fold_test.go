@@ -1,6 +1,7 @@
 package proto
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -124,5 +125,26 @@ func TestGroupsAreBilledOnce(t *testing.T) {
 	const key, at = 2 + 3, 8
 	if whole, _ := l.Row.logicalBytes(row); got != (Size{Nested: int64(whole), Flat: 2 * (key + at)}) {
 		t.Errorf("got %+v of a row of %d bytes", got, whole)
+	}
+}
+
+// Each of these would run for hours if folding took time in proportion to the square of the events.
+func TestHotKeysFold(t *testing.T) {
+	const events = 50_000
+	l := newLayout(t, `
+time: at
+arrays:
+  each: {key: {n: INT64}, latest: {v: INT64}, arrays: {e: {fields: {v: INT64}}}}
+  sessions: {gap: 1s, arrays: {e: {fields: {v: INT64}}}}
+rollups: {kinds: {distinct: each.e.v}, final: {last: each.e.v}, visits: {count: sessions}}`)
+	var text []byte
+	for i := range events {
+		text = fmt.Appendf(text, `{"at":%d,"n":%d,"v":%d}`+"\n", 1780272000+i+i/1000, -i, i%777)
+	}
+	row, _ := foldEvents(t, l, encodeText(l, string(text)).Events...)
+	for i, want := range []uint64{777, (events - 1) % 777, events / 1000} {
+		if wire, _ := l.Row.Find(row, l.Rollups[i].Column); !slices.Equal(wire, protowire.AppendVarint(nil, want)) {
+			t.Errorf("%s is %x, want %d", l.Rollups[i].Column.Name, wire, want)
+		}
 	}
 }

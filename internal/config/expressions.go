@@ -18,12 +18,12 @@ import (
 const maxExpressions = 500
 
 // checkExpressions compiles a pipeline's expressions, and looks for columns that are computed from each other.
-func (l *loader) checkExpressions(p *spec.Pipeline) {
-	expressions, inputs := p.Expressions(), map[*spec.Field][]*spec.Field{}
-	if len(expressions) > maxExpressions {
-		l.fail(l.exprNodes[expressions[maxExpressions].Source], "the pipeline has over 500 expressions; compute the others in a view")
+func (l *loader) checkExpressions(n *yaml.Node, p *spec.Pipeline) {
+	if len(l.exprNodes) > maxExpressions {
+		l.fail(n, "pipeline %s has over 500 expressions; compute the others in a view", quote(p.Name))
 		return
 	}
+	expressions, inputs := p.Expressions(), map[*spec.Field][]*spec.Field{}
 	for _, e := range expressions {
 		program, err := expr.CompileSpec(e, func(*spec.Field) protowire.Number { return 0 })
 		if mistake, ok := errors.AsType[*expr.Error](err); ok {

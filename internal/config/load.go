@@ -89,7 +89,7 @@ type loader struct {
 	folder   string // where the names of other files start
 
 	tables        map[string]string             // the pipeline that has each table, by full name
-	exprNodes     map[*string]*yaml.Node        // by the address of each expression
+	exprNodes     map[*string]*yaml.Node        // by the address of each expression in the pipeline at hand
 	rollupColumns map[*spec.Array][]*spec.Field // the name and type of each rollup
 }
 

@@ -15,6 +15,7 @@ func (l *loader) pipeline(e entry) *spec.Pipeline {
 	p := &spec.Pipeline{Name: e.key.Value, Zone: "UTC", Day: "day", Variables: l.variables}
 	s := l.section(e.value, pipelineSection)
 	s.node = e.key
+	clear(l.exprNodes)
 	if n := l.need(s, "subscription", "subscription: with its name"); n != nil {
 		p.Subscription = l.subscription(n)
 	}
@@ -73,7 +74,7 @@ func (l *loader) layout(p *spec.Pipeline, s section) {
 	if p.TimeOfDay != nil {
 		l.shareTimeSpelling(timeNode, p.TimeOfDay, p)
 	}
-	l.checkExpressions(p)
+	l.checkExpressions(s.node, p)
 	p.Order = l.order(s.values["order"], p)
 	p.Hash = l.hash(s, p)
 	l.rollups(s.values["rollups"], root, top)
