@@ -109,8 +109,9 @@ func runs[T any](all []T, same func(a, b *T) bool) iter.Seq[[]T] {
 func (p *Partition) add(tx *tx, now time.Time, events []Event, order []arrival) {
 	at := now.UnixMicro()
 	p.open.grow(order)
-	var opened, full []windowID
+	var full []windowID
 	for day := range runs(order, func(a, b *arrival) bool { return a.window.day() == b.window.day() }) {
+		var opened []windowID
 		for window := range runs(day, sameWindow) {
 			first := &window[0]
 			isNew := first.before == unknownSize
@@ -134,7 +135,6 @@ func (p *Partition) add(tx *tx, now time.Time, events []Event, order []arrival) 
 		p.events.noteAdded(tx, day[0].window.day())
 		p.schedule.noteArrival(at)
 		p.timers.set(tx, p.rules.times(day[0].window.day(), at, at), opened)
-		opened = opened[:0]
 	}
 	p.timers.setUrgent(tx, never, full)
 }

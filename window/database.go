@@ -42,7 +42,7 @@ func openDatabase(o Options) (_ *database, err error) {
 		d.dir = newDirectory(o)
 	}
 	d.memTable = max(d.memTable, minMemTable)
-	d.cache = pebble.NewCache(2*d.memTable + max(o.Memory/6, 1<<20))
+	d.cache = pebble.NewCache(2*d.memTable + max(o.Memory/6, 512<<10))
 	defer d.cache.Unref() // the database has its own reference
 	options := d.pebbleOptions(o)
 	if d.inMemory() {

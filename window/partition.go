@@ -30,8 +30,11 @@ type Partition struct {
 }
 
 func newPartition(s *Store, id partitionID, o Options) *Partition {
+	// A batch takes several times its size on its way out, which matters where many stores each have little memory.
+	memory := int(o.Memory)
+	batchBytes, maxInFlight := min(max(memory/12, defaultBatchBytes/4), defaultBatchBytes), max(memory/2-defaultBatchBytes, memory/6)
 	p := &Partition{
-		store: s, id: id, batchBytes: cmp.Or(o.BatchBytes, defaultBatchBytes), maxInFlight: int(o.Memory / 2),
+		store: s, id: id, batchBytes: cmp.Or(o.BatchBytes, batchBytes), maxInFlight: maxInFlight,
 		ledger: &s.commits.ledger.Partitions[id],
 	}
 	p.events = eventLog{partition: id, ledger: p.ledger, lastAdded: map[int32]uint64{}}

@@ -23,7 +23,7 @@ type Options struct {
 	Silence time.Duration
 	// Parting bounds each step of ending a pull: reading the messages in flight, and giving them back.
 	Parting time.Duration
-	// MaxStreams bounds the streams open at once. With one, messages come in the order that they were sent.
+	// MaxStreams bounds the streams open at once; busy subscriptions share it. With one, messages come in the order that they were sent.
 	MaxStreams int
 }
 
@@ -34,19 +34,20 @@ type client struct {
 	name string
 	id   string // lets Pub/Sub tell that several streams are one subscriber's
 
+	demand  *demand
 	holding atomic.Pointer[Holding] // nil unless messages stay unacked while their windows are open
 	unacked atomic.Int64            // messages delivered and not yet acked or given back
 }
 
 // newClient connects lazily.
-func newClient(ctx context.Context, endpoints gcp.Endpoints, name string, o Options) (*client, error) {
+func newClient(ctx context.Context, endpoints gcp.Endpoints, name string, o Options, shared *demand) (*client, error) {
 	ctx = context.WithoutCancel(ctx) // credentials keep it, to refresh their tokens
 	api, err := pubsub.NewSubscriptionAdminClient(ctx, endpoints.PubSubOptions()...)
 	if err != nil {
 		return nil, gcp.SignInError(err)
 	}
 	o.Silence, o.Parting, o.MaxStreams = cmp.Or(o.Silence, 45*time.Second), cmp.Or(o.Parting, time.Second), cmp.Or(o.MaxStreams, 24)
-	return &client{Options: o, api: api, name: name, id: uuid.NewString()}, nil
+	return &client{Options: o, demand: shared, api: api, name: name, id: uuid.NewString()}, nil
 }
 
 // check returns an error if the subscription's settings do not suit nestd.

@@ -17,6 +17,8 @@ type Pool struct {
 	Endpoints gcp.Endpoints
 	Options   Options
 
+	demand demand
+
 	mu     sync.Mutex
 	groups map[string]*group // by subscription
 }
@@ -27,7 +29,7 @@ func (p *Pool) Join(ctx context.Context, pipeline, subscription string, holding 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.groups[subscription] == nil {
-		c, err := newClient(ctx, p.Endpoints, subscription, p.Options)
+		c, err := newClient(ctx, p.Endpoints, subscription, p.Options, &p.demand)
 		if err != nil {
 			return nil, err
 		}

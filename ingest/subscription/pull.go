@@ -80,10 +80,13 @@ func (p *pull) streamsToAdd() int64 {
 	open, bytes, blocked := p.streams.Load(), p.bytes.Swap(0), p.blocked.Swap(0)
 	saturated := bytes >= open*busy*int64(period)/int64(time.Second) && blocked < open*int64(period)/10
 	mayBeCapped := bytes == 0 && open < p.streamsForHeld()
-	if saturated || mayBeCapped {
-		return min(open, int64(p.client.MaxStreams)-open)
+	most := int64(0)
+	if mayBeCapped {
+		most = int64(p.client.MaxStreams)
+	} else if saturated {
+		most = int64(p.client.MaxStreams / p.client.demand.note(p.client.name, time.Now()))
 	}
-	return 0
+	return max(min(open, most-open), 0)
 }
 
 // streamsForHeld is the number of streams that the unacked messages call for. Pub/Sub may stop delivering
@@ -145,8 +148,10 @@ func (p *pull) deliver(ctx context.Context, r *response) {
 		return
 	}
 	began, ackIDs := time.Now(), r.AckIDs
+	awaitRoom := p.client.demand.track(&r.Delivery)
 	if p.handle(ctx, &r.Delivery) {
 		p.delivered.add(ackIDs)
+		awaitRoom(ctx)
 	} else {
 		p.unwanted.add(ackIDs)
 	}

@@ -23,13 +23,9 @@ func TuneCollector() {
 
 // retune runs again after each collection.
 func retune(struct{}) {
-	const room, large = 32 << 20, 256 << 20
+	const room, leastPercent, mostPercent = 32 << 20, 20, 200
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
-	live, leastPercent := sample[0].Value.Uint64()+1, uint64(20)
-	if live > large { // events held in memory, which take longer to mark
-		leastPercent = 40
-	}
-	debug.SetGCPercent(int(min(max(100*room/live, leastPercent), 200)))
+	debug.SetGCPercent(int(min(max(100*room/(sample[0].Value.Uint64()+1), leastPercent), mostPercent)))
 	runtime.AddCleanup(new(*byte), retune, struct{}{})
 }

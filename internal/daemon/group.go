@@ -61,7 +61,7 @@ func (g *group) openAll(ctx context.Context, cfg *config.Config, pipelines []*sp
 }
 
 func (g *group) open(ctx context.Context, cfg *config.Config, p *spec.Pipeline, strict bool) (*Runner, error) {
-	const leastMemory = 6 << 20
+	const leastMemory = 2 << 20
 	o := g.options
 	log := o.Log.With(zap.String("pipeline", p.Name))
 	options := g.stores.Options(p.Name, log)

@@ -53,9 +53,10 @@ func newLetterMatcher(layout *proto.Layout, keys [][]byte, spellings []proto.Ent
 func newKeySource(paths []spec.Path) (s keySource) {
 	var names []string
 	for _, path := range paths {
-		if path.Meta == spec.Attribute {
+		switch path.Meta {
+		case spec.Attribute:
 			s.attributes = append(s.attributes, path.Keys[0])
-		} else if path.Meta == "" {
+		case "":
 			names = append(names, regexp.QuoteMeta(path.Keys[len(path.Keys)-1]))
 		}
 	}
