@@ -98,3 +98,18 @@ func TestABacklogOutlivesItsRevision(t *testing.T) {
 	w.awaitEvents(3)
 	w.wantOnce(3)
 }
+
+func TestFromALiveTopicToRows(t *testing.T) {
+	w := newWorld(t)
+	revisions := w.subscribeWithSchema()
+	p := w.command("sample", "--topic", topic("typed"), "--count", "3").start()
+	w.await("the subscription", func() bool { return strings.Contains(p.stderr.String(), "nestd-sample-") })
+	for n := range 3 {
+		w.publishAvro(revisions[n%2], avroEvent(n%2, n))
+	}
+	file := w.writeEvents(p.wantExit(0).stdout.String())
+	w.writeConfig(typedPipeline())
+	w.wantText(w.command("dev", "-c", w.config, file).start().wantExit(0).stdout.String(), "3 read = 3 written")
+	w.command("backfill", "-c", w.config, "--state", t.TempDir(), file).start().wantExit(0)
+	w.wantOnce(3)
+}
