@@ -73,6 +73,24 @@ arrays:
 	e.expectMerged(l, query, "[6,2]", "[8,1]")
 }
 
+// Offsets do not order simultaneous events of different groups, so the elements' _seq must, before and after a merge.
+func TestFirstAndLastFollowArrivalAcrossGroups(t *testing.T) {
+	e, l := start(t, `id: n
+time: at
+arrays: {invoices: {key: {invoice: STRING}, arrays: {lines: {fields: {sku: STRING}}}}}
+rollups: {first: {first: invoices.lines.sku}, last: {last: invoices.lines.sku}}`)
+	n := 0
+	line := func(invoice, sku string) string {
+		n++
+		return at(1, fmt.Sprintf(`"n":%d,"invoice":%q,"sku":%s`, n, invoice, sku))
+	}
+	e.window(l, line("x", "null"), line("x", "null"), line("x", `"first"`), line("y", `"second"`))
+	e.window(l, line("y", `"third"`), line("y", `"fourth"`), line("x", `"last"`))
+	const query, want = "SELECT first, last FROM %s", `["first","last"]`
+	e.expectMerged(l, query, want)
+	e.expect(fmt.Sprintf(query, "`p.d.t_daily`"), want)
+}
+
 func TestIDsHashAsInTheDaemon(t *testing.T) {
 	for kind, id := range map[string]string{"INT64": "-7", "BYTES": `"/wA="`, "DATE": `"1969-12-15"`, "TIMESTAMP": `"2026-01-01T00:00:01.25Z"`} {
 		for _, parts := range []string{"id", "[k, id]"} {
