@@ -4,41 +4,50 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Bounds on what may await its sync and ack.
 const (
 	maxUnackedCommits = 64
 	maxUnsyncedBytes  = 32 << 20 // Pub/Sub stops a stream at twice that
+	maxUnackedBytes   = 96 << 20 // of messages, which bounds the memory of their ack ids while syncs or acks are slow
 )
 
 // acker acks messages at the moment that Options.Ack names.
 type acker struct {
 	*core
 	leases  *leases
-	commits chan struct{} // has one element for each commit between admit and the end of acknowledge
-	bytes   atomic.Int64  // of those commits' messages
+	commits chan struct{}       // has one element for each commit between admit and the end of acknowledge
+	bytes   atomic.Int64        // of those commits' messages
+	room    *semaphore.Weighted // what is left of maxUnackedBytes
 }
 
 func newAcker(c *core, leases *leases) *acker {
-	return &acker{core: c, leases: leases, commits: make(chan struct{}, maxUnackedCommits)}
+	return &acker{core: c, leases: leases, commits: make(chan struct{}, maxUnackedCommits), room: semaphore.NewWeighted(maxUnackedBytes)}
 }
 
 // admit waits until one more commit may await its ack. It returns how long the store may put off the commit's sync,
 // to share that with later commits.
 func (a *acker) admit(s stored) (patience time.Duration) {
 	a.commits <- struct{}{}
+	_ = a.room.Acquire(context.Background(), roomFor(s)) // only an ended context fails
 	if bytes := a.bytes.Add(int64(s.bytes)); bytes >= maxUnsyncedBytes || len(a.commits) > maxUnackedCommits*3/4 {
 		return 0
 	}
 	return a.syncPatience()
 }
 
+// roomFor is at most what the commits that are waiting patiently leave free, so admit never waits out their patience.
+func roomFor(s stored) int64 { return min(int64(s.bytes), maxUnackedBytes-maxUnsyncedBytes) }
+
 // acknowledge acks an admitted commit's messages after its sync. Under AckWhenWritten it acks only those that wait
 // for no event. When hurry ends, the sync is put off no longer.
 func (a *acker) acknowledge(ctx, hurry context.Context, s stored, patience time.Duration) error {
 	defer func() {
 		a.bytes.Add(-int64(s.bytes))
+		a.room.Release(roomFor(s))
 		<-a.commits
 	}()
 	if a.options.Ack == AckWhenSynced {

@@ -167,7 +167,7 @@ func (r *reading) checkRest(ctx context.Context) error {
 	}
 	in, err := newInput(reader, known)
 	mapper, bad := feed.NewMapper(r.Layout, r.Started, r.days()), r.bad
-	for in.again = r.terms.Again; err == nil && in.record != nil; err = errors.Join(in.next(), ctx.Err()) {
+	for in.again = r.Again; err == nil && in.record != nil; err = errors.Join(in.next(), ctx.Err()) {
 		if in.count < r.in.count || !in.isNew() {
 			continue
 		}

@@ -79,7 +79,7 @@ func TestAFrozenWriterCannotWinASlotThatWasDeleted(t *testing.T) {
 		frozen := w.takeOver("frozen")
 		w.save(frozen, "p/1.log", "one")
 		var successor *bucket.Volume
-		w.before(cloudstorage.Put, "log/", func() cloudstorage.Fault {
+		w.beforePut("log/", func() cloudstorage.Fault {
 			successor = w.takeOver("successor")
 			w.must(successor.Purge(w.Context()))
 			return cloudstorage.None
@@ -146,7 +146,7 @@ func TestAWriterRecognizesItsOwnEarlierAttempt(t *testing.T) {
 	for _, prefix := range []string{"log/", "tables/", "boundary"} {
 		test(t, func(w *world) {
 			v := w.takeOver("writer")
-			w.before(cloudstorage.Put, prefix, func() cloudstorage.Fault { return cloudstorage.LostAnswer })
+			w.beforePut(prefix, func() cloudstorage.Fault { return cloudstorage.LostAnswer })
 			w.save(v, "p/1.sst", "a table")
 			w.must(v.Purge(w.Context()))
 			w.wantFile(w.takeOver("next"), "p/1.sst", "a table")
@@ -204,7 +204,7 @@ func TestOfTwoStandbysOneResumes(t *testing.T) {
 		w.save(w.takeOver("writer"), "p/1.log", "one")
 		a, b := w.instance("a"), w.instance("b")
 		seenByA, seenByB := w.preview(a), w.preview(b)
-		w.before(cloudstorage.Put, "log/", func() cloudstorage.Fault { return cloudstorage.LostAnswer })
+		w.beforePut("log/", func() cloudstorage.Fault { return cloudstorage.LostAnswer })
 		v, err := a.Resume(w.Context(), seenByA)
 		w.must(err)
 		defer v.Abandon()

@@ -112,10 +112,10 @@ func (w *world) failAll(fault cloudstorage.Fault) {
 	w.bucket.SetFaults(func(cloudstorage.Method, string) cloudstorage.Fault { return fault })
 }
 
-// before runs a function once, just before the next call of a kind whose name has the prefix, which then has its fault.
-func (w *world) before(method cloudstorage.Method, prefix string, do func() cloudstorage.Fault) {
+// beforePut runs a function once, just before the next write of a name with the prefix, which then has its fault.
+func (w *world) beforePut(prefix string, do func() cloudstorage.Fault) {
 	w.bucket.SetFaults(func(m cloudstorage.Method, name string) cloudstorage.Fault {
-		if m != method || !strings.HasPrefix(name, prefix) {
+		if m != cloudstorage.Put || !strings.HasPrefix(name, prefix) {
 			return cloudstorage.None
 		}
 		w.bucket.SetFaults(nil)

@@ -56,7 +56,11 @@ func (s *tableStore) upload(id tableID, content [][]byte) bool {
 	}
 	// Pebble reads a new table's index at once, and its first keys at the next sweep.
 	t := table{id, totalSize(content)}
-	for _, sp := range s.cache.reserveEnds(t, 4*minSpan) {
+	headSize := int64(minSpan)
+	if t.size <= 8*minSpan {
+		headSize = t.size
+	}
+	for _, sp := range s.cache.reserveEnds(t, headSize) {
 		s.cache.fill(sp, bytes.Join(section(content, sp.offset, sp.size), nil), nil)
 	}
 	return true

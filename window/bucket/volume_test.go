@@ -141,7 +141,7 @@ func TestGarbageOfDeadWritersAndLateRequestsIsDeletedAndNothingElse(t *testing.T
 		}
 		w.write(w.takeOver("dead"), "p/1.sst", "never committed")
 		v := w.takeOver("writer")
-		w.before(cloudstorage.Put, "log/", func() cloudstorage.Fault { return cloudstorage.LateArrival })
+		w.beforePut("log/", func() cloudstorage.Fault { return cloudstorage.LateArrival })
 		w.save(v, "p/2.log", "one")
 		w.must(v.Purge(w.Context()))
 		w.bucket.DeliverLate()
@@ -252,7 +252,7 @@ func TestRequestsReachTheWriterOneAtATime(t *testing.T) {
 			time.Sleep(time.Minute)
 			return bytes.ToUpper(request)
 		})
-		w.before(cloudstorage.Put, "request", func() cloudstorage.Fault { return cloudstorage.LostAnswer })
+		w.beforePut("request", func() cloudstorage.Fault { return cloudstorage.LostAnswer })
 		var commands sync.WaitGroup
 		for _, request := range []string{"one\nline", "two", "three"} {
 			commands.Go(func() {
