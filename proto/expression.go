@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -104,13 +105,10 @@ func (x *expression) appendColumn(dst []byte, f *field) ([]byte, error) {
 		return append(dst, f.memo.fields...), nil
 	}
 	x.inputErr = nil
-	token, err := x.evaluator.Value(x.program.Program)
 	out, start := f.column.begin(dst)
-	if err == nil {
-		if f.column.Type == value.JSON && token.Kind == value.KindNumber && isWideInteger(token.Text) {
-			token.Kind = value.KindString
-		}
-		out, err = f.parser.Append(out, token)
+	out, err := x.evaluator.AppendWire(out, x.program.Program, f.parser)
+	if f.column.Type == value.JSON && isWideInteger(out[start:]) {
+		out = append(slices.Insert(out, start, '"'), '"')
 	}
 	switch {
 	case x.inputErr == nil && err == nil:

@@ -85,12 +85,12 @@ func (j *jsonWriter) write(i int32, onlyLeftovers bool) error {
 	return nil
 }
 
-// isWideInteger reports whether a JSON number is an integer past 64 bits. BigQuery's JSON type would round it
+// isWideInteger reports whether a JSON value is an integer past 64 bits. BigQuery's JSON type would round it
 // in silence, so it is stored as a string.
 func isWideInteger(text []byte) bool {
 	const lowest, highest = "-9223372036854775808", "18446744073709551615"
 	limit := highest
-	if len(text) < len(limit) || bytes.ContainsAny(text, ".eE") {
+	if len(text) < len(limit) || len(bytes.TrimLeft(text, "-0123456789")) > 0 {
 		return false
 	} else if text[0] == '-' {
 		limit = lowest

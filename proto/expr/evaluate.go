@@ -109,12 +109,15 @@ func (e *Evaluator) Matches(p *Program) (bool, error) {
 	}
 }
 
-// Value evaluates a column's expression. The token is for a value.Parser of the column's type, and is valid until the
-// next call. The error is value.ErrNull for NULL; any other gives the cause and the fix, and quotes no value.
-func (e *Evaluator) Value(p *Program) (value.Token, error) {
+// AppendWire evaluates a column's expression, and appends the result as the column's parser reads it.
+// The error is value.ErrNull for NULL; any other gives the cause and the fix, and quotes no value.
+func (e *Evaluator) AppendWire(dst []byte, p *Program, parser *value.Parser) ([]byte, error) {
 	result, err := e.run(p)
 	if err != nil {
-		return value.Token{}, err
+		return dst, err
+	}
+	if out, ok := parser.AppendTyped(dst, typed(result)); ok {
+		return out, nil
 	}
 	if isDecimal(p.result) && isNumber(result) {
 		if d, finite := toDecimal(result); finite {
@@ -122,8 +125,23 @@ func (e *Evaluator) Value(p *Program) (value.Token, error) {
 		}
 	}
 	var kind value.Kind
-	kind, e.text, err = appendToken(e.text[:0], result)
-	return value.Token{Kind: kind, Text: e.text}, err
+	if kind, e.text, err = appendToken(e.text[:0], result); err != nil {
+		return dst, err
+	}
+	return parser.Append(dst, value.Token{Kind: kind, Text: e.text})
+}
+
+// typed gives an int or a double in the form that a column of its type takes without its text.
+// For any other value it gives one that no column takes so.
+func typed(v ref.Val) value.Typed {
+	switch v := v.(type) {
+	case types.Int:
+		return value.Typed{Form: value.FormInt, Bits: uint64(v)}
+	case types.Double:
+		return value.Typed{Form: value.FormDouble, Bits: math.Float64bits(float64(v))}
+	default:
+		return value.Typed{}
+	}
 }
 
 // appendToken appends a value's text as value.Token has it.
@@ -139,7 +157,7 @@ func appendToken(dst []byte, v ref.Val) (value.Kind, []byte, error) {
 		if !(math.Abs(float64(v)) <= math.MaxFloat64) {
 			return value.KindString, strconv.AppendFloat(dst, float64(v), 'g', -1, 64), nil
 		}
-		return value.KindNumber, value.Typed{Form: value.FormDouble, Bits: math.Float64bits(float64(v))}.AppendText(dst), nil
+		return value.KindNumber, typed(v).AppendText(dst), nil
 	case *decimal:
 		return value.KindNumber, v.appendText(dst), nil
 	case types.Bool:

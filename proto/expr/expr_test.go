@@ -76,12 +76,8 @@ func evaluate(t testing.TB, in Input, source string, typ value.Type) string {
 	if err != nil {
 		t.Fatalf("%s: %v", source, err)
 	}
-	var wire []byte
 	parser := value.NewParser(value.Spec{Type: typ})
-	token, err := NewEvaluator(in).Value(p)
-	if err == nil {
-		wire, err = parser.Append(nil, token)
-	}
+	wire, err := NewEvaluator(in).AppendWire(nil, p, parser)
 	switch {
 	case errors.Is(err, value.ErrNull):
 		return "NULL"
@@ -223,10 +219,10 @@ func BenchmarkEvaluate(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			e := NewEvaluator(newInput(b))
+			e, parser, wire := NewEvaluator(newInput(b)), value.NewParser(value.Spec{Type: p.result}), make([]byte, 0, 256)
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := e.Value(p); err != nil {
+				if _, err := e.AppendWire(wire, p, parser); err != nil {
 					b.Fatal(err)
 				}
 			}
