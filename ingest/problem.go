@@ -64,12 +64,6 @@ func (ps *problems) clear(activity string) {
 	}
 }
 
-func (ps *problems) has(activity string) bool {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	return ps.current[activity] != nil
-}
-
 func (ps *problems) list() (list []Problem) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()

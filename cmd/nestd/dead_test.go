@@ -18,7 +18,8 @@ import (
 
 const taxiExampleFlag = "--config=../../examples/taxi.yaml"
 
-// withOneDeadLetter points commands at a dead-letter table of the taxi example, and gives the last query that read it.
+// withOneDeadLetter points commands at a dead-letter table of the taxi example, and gives the last query that read it,
+// with any deletions since.
 func withOneDeadLetter(t *testing.T) (lastQuery *string) {
 	const letter = `{"time":"2026-05-01 17:00:00","cause":"bad_value","reason":"field fare: not a number"`
 	lastQuery = new("")
@@ -28,6 +29,9 @@ func withOneDeadLetter(t *testing.T) (lastQuery *string) {
 		row := letter + `,"message_id":"77","position":2,"attributes":{"who":"secret"},"data":` + string(data) + "}"
 		switch {
 		case !strings.Contains(q.SQL, "taxi_trips_dead"):
+			return warehouse.Result{}, nil
+		case strings.HasPrefix(q.SQL, "DELETE"):
+			*lastQuery += "\n" + q.SQL
 			return warehouse.Result{}, nil
 		case strings.Contains(q.SQL, "COUNT(*)"):
 			fields, row = []*bq.TableFieldSchema{fields[1], fields[2], {Name: "n", Type: "INT64"}, fields[0]}, letter+`,"n":41}`
@@ -59,6 +63,7 @@ func TestDeadCommands(t *testing.T) {
 		{"list --json --since 2026-05-01", `"message_id":"77","position":2}`, `>= TIMESTAMP "2026-05-01 05:00:00+00"`},
 		{"list --json --data --limit 3", `"attributes":{"who":"secret"}`, "LIMIT 3"},
 		{"replay --until 2026-05-02T00:00:00Z", "1 letters held 1 events = 1 written + 0 already in the table + 0 skipped + 0 still dead\n", `< TIMESTAMP "2026-05-02 00:00:00+00"`},
+		{"replay", "Dead letters deleted, since the table has their events: 1.", `"77", 2)`},
 	} {
 		out, err := invoke(t, strings.Fields("dead "+c.arguments+" "+taxiExampleFlag)...)
 		if err != nil || !strings.Contains(out, c.prints) || !strings.Contains(*query, c.asks) {
