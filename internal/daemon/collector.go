@@ -12,13 +12,18 @@ import (
 // TuneCollector suits the garbage collector to a heap of large buffers without pointers, which are cheap to
 // mark: garbage gets little room beside them. GOGC and GOMEMLIMIT override it.
 func TuneCollector() {
-	const heapShare = 0.85
 	if os.Getenv("GOGC") == "" {
 		retune(struct{}{})
 	}
 	if limit, err := memlimit.FromCgroup(); err == nil && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(heapShare * float64(limit)))
+		debug.SetMemoryLimit(heapLimit(int64(limit)))
 	}
+}
+
+// heapLimit leaves room in a container for the program itself, and for Pebble's memory outside the Go heap.
+func heapLimit(container int64) int64 {
+	const share, outside = 0.85, 112 << 20
+	return min(int64(share*float64(container)), max(container-outside, container/2))
 }
 
 // retune runs again after each collection.

@@ -19,7 +19,7 @@ import (
 // memory keeps room for buffers and garbage.
 const (
 	diskShare   = 0.45
-	memoryShare = 0.7
+	memoryShare = 0.75
 	// unlimitedMemory is assumed where nothing limits the process, since the machine is then not nestd's alone.
 	unlimitedMemory = 2 << 30
 	// bucketSpace bounds the bill, at about $5 a month, if BigQuery takes nothing for a long time.
@@ -38,10 +38,20 @@ func memoryLimit() int64 {
 	return min(cmp.Or(int64(system), unlimitedMemory), unlimitedMemory)
 }
 
+// memorySpace is what pipelines with state: none may hold in all, in a process with this much memory. The rest is for
+// what no budget counts: the program, messages in gRPC's buffers, rows on their way out, and garbage.
+func memorySpace(limit int64, pipelines int) int64 {
+	const process, perPipeline = 232 << 20, 8 << 20
+	return max(int64(memoryShare*float64(limit-process-perPipeline*int64(pipelines))), limit/8)
+}
+
+// bufferMemory is what the stores of a process may take in all for their buffers.
+func bufferMemory() int64 { return min(72<<20, memoryLimit()/12) }
+
 // space is what all pipelines together may take by default, under a directory, in a bucket or, for "", in memory.
 func space(dir string) int64 {
 	if dir == "" {
-		return int64(memoryShare * float64(memoryLimit()))
+		return memorySpace(memoryLimit(), 1)
 	}
 	if bucket.IsURL(dir) {
 		return bucketSpace
@@ -60,8 +70,12 @@ func budget(cfg *config.Config, p *spec.Pipeline) int64 {
 		return p.Budget
 	}
 	left, sharing := space(cfg.State), int64(0)
+	if cfg.Stateless() {
+		left = memorySpace(memoryLimit(), len(cfg.Pipelines))
+	}
 	for _, other := range cfg.Pipelines {
-		if left -= other.Budget; other.Budget == 0 {
+		left -= other.Budget
+		if other.Budget == 0 {
 			sharing++
 		}
 	}

@@ -21,7 +21,7 @@ type Stores struct {
 
 // StoreOptions suit a store that is alone in its process: in a directory, or in memory if that is "".
 func StoreOptions(dir string, log *zap.Logger) window.Options {
-	return window.Options{Dir: dir, Budget: space(dir), Memory: 72 << 20, Log: log.Sugar()}
+	return window.Options{Dir: dir, Budget: space(dir), Memory: bufferMemory(), Log: log.Sugar()}
 }
 
 // Options are for the store with this name, if it is alone in its process.
