@@ -152,7 +152,8 @@ func (v *Level) addPosition(l *Layout, suffix string) Position {
 	p := Position{Time: v.Column.add(&Column{Name: TimeColumn + suffix, Type: value.Timestamp})}
 	for i := range l.Order {
 		column := l.orderColumn(i)
-		if column.Name += suffix; len(column.Name) > maxNameLength {
+		column.Name += suffix
+		if len(column.Name) > maxNameLength {
 			column.Name = l.orderColumn(i).Name + hashedSuffix(suffix)
 		}
 		p.Order = append(p.Order, v.Column.add(column))
@@ -199,7 +200,8 @@ func (v *Level) addElementColumns(l *Layout, set *ArraySet) {
 		set.ID = nil
 		own(&Column{Name: IDColumn, Type: value.Int64})
 	}
-	if set.Time = holder(l.Time, held); set.Time == nil || l.Pipeline.TimeOfDay != nil {
+	set.Time = holder(l.Time, held)
+	if set.Time == nil || l.Pipeline.TimeOfDay != nil {
 		set.Time = own(&Column{Name: TimeColumn, Type: value.Timestamp})
 	}
 	for i, part := range l.Order {

@@ -70,7 +70,8 @@ func (r *rollupFolder) findBySeq(arrays []byte) {
 		if chosen != nil && seq < chosenSeq != (r.Op == spec.First) {
 			continue
 		}
-		if r.values = array.appendValues(r.values, element, inside); len(r.values) > elements {
+		r.values = array.appendValues(r.values, element, inside)
+		if len(r.values) > elements {
 			chosen, chosenSeq = element, seq
 		}
 		r.values = slices.Delete(r.values, elements, len(r.values))

@@ -53,7 +53,8 @@ func (l *loader) declare(n *yaml.Node, in scope) string {
 		l.fail(n, "column %s has the name of %s, and BigQuery ignores letter case; rename one", quote(name), holder)
 	}
 	in.names[strings.ToLower(name)] = quote(name) + " on line " + strconv.Itoa(n.Line)
-	if *in.columns++; *in.columns == maxColumns+1 {
+	*in.columns++
+	if *in.columns == maxColumns+1 {
 		l.fail(n, "the table has over 10,000 columns, BigQuery's limit; keep rare fields in a JSON column, or leave them to _extra")
 	}
 	return name
@@ -113,12 +114,14 @@ func (l *loader) field(e entry, beside []entry, in scope) *spec.Field {
 		f.Type, f.Repeated = l.columnType(n)
 	}
 	isArray := f.Repeated
-	if f.Repeated = l.boolean(s.values["repeated"], isArray); isArray && !f.Repeated {
+	f.Repeated = l.boolean(s.values["repeated"], isArray)
+	if isArray && !f.Repeated {
 		l.fail(s.values["repeated"], "an ARRAY is repeated; remove repeated, or the ARRAY<>")
 	}
 	f.Required = l.boolean(s.values["required"], false)
 	f.PolicyTags = l.policyTags(s.values["policy_tags"])
-	if f.Clearable = l.boolean(s.values["clearable"], false); f.Clearable && !in.inLatest {
+	f.Clearable = l.boolean(s.values["clearable"], false)
+	if f.Clearable && !in.inLatest {
 		l.fail(s.values["clearable"], "only a latest column has an earlier value to clear; remove clearable")
 	} else if f.Clearable && f.Required {
 		l.fail(s.values["clearable"], "a required column is never null, so nothing would clear it; remove one of the two")

@@ -145,7 +145,8 @@ func (r *resolver) rewrite(n *yaml.Node, isValue bool) {
 	if !strings.HasPrefix(n.ShortTag(), "!!") {
 		r.fail(n, "%s is a YAML tag, and nestd has none; put quotes around a value that starts with !", quote(n.Tag))
 	}
-	if n.Value = unmasker.Replace(n.Value); isValue {
+	n.Value = unmasker.Replace(n.Value)
+	if isValue {
 		n.Value = r.expand(n)
 	}
 	r.total += nodeWeight + len(n.Value)

@@ -100,7 +100,8 @@ func (l *loader) match(n *yaml.Node) (m spec.Match) {
 			c.Values = append(c.Values, l.literal(item))
 		}
 		slices.Sort(c.Values)
-		if c.Values = slices.Compact(c.Values); slices.Contains(c.Values, spec.AnyValue) {
+		c.Values = slices.Compact(c.Values)
+		if slices.Contains(c.Values, spec.AnyValue) {
 			c.Values = []string{spec.AnyValue}
 		}
 		m = append(m, c)

@@ -30,7 +30,8 @@ func (l *loader) pipeline(e entry) *spec.Pipeline {
 		l.check(n, err)
 	}
 	p.ID = l.id(s.values["id"])
-	if p.Skip = l.match(s.values["skip"]); p.Skip.Otherwise() {
+	p.Skip = l.match(s.values["skip"])
+	if p.Skip.Otherwise() {
 		l.fail(s.values["skip"], "otherwise belongs in an array's when; give skip the conditions of the events to drop")
 	}
 	p.Schema = l.schema(s.values["schema"])

@@ -44,7 +44,8 @@ func OverrideWindow(w spec.Window, overrides string) (spec.Window, error) {
 			continue
 		}
 		key, text, hasKey := strings.Cut(override, "=")
-		if key = strings.TrimSpace(key); !hasKey {
+		key = strings.TrimSpace(key)
+		if !hasKey {
 			key, text = "max_age", override
 		}
 		if slices.Contains(seen, key) {
@@ -64,7 +65,8 @@ func setWindowKey(w *spec.Window, key, text string) (err error) {
 	case "grace":
 		w.Grace, err = ParseDuration(text)
 	case "idle":
-		if w.Idle = 0; !off {
+		w.Idle = 0
+		if !off {
 			w.Idle, err = positiveDuration(text, "give a longer time, or off")
 		}
 	case "max_age":
@@ -74,7 +76,8 @@ func setWindowKey(w *spec.Window, key, text string) (err error) {
 	case "max_bytes":
 		w.MaxBytes, err = rowSize(text)
 	case "max_events":
-		if w.MaxEvents = 0; !off {
+		w.MaxEvents = 0
+		if !off {
 			w.MaxEvents, err = eventCount(text)
 		}
 	default:
