@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -42,7 +43,7 @@ func (m Mark) Format() string { return "decimal_" + string(m) }
 // MarkVotes counts what a column's numbers say about its decimal mark.
 type MarkVotes struct {
 	Points, Commas int    // numbers that only this mark can read, such as 2.5 and 2,5
-	Ambiguous      string // the first number that the two marks read differently, such as 1,234
+	Ambiguous      string // a number that the two marks read differently, such as 1,234; one with a comma if there is any
 
 	point, comma *value.Parser
 }
@@ -65,7 +66,7 @@ func (v *MarkVotes) Add(cell []byte) {
 		v.Points++
 	case pointErr != nil && commaErr == nil:
 		v.Commas++
-	case pointErr == nil && v.Ambiguous == "":
+	case pointErr == nil && (v.Ambiguous == "" || !strings.Contains(v.Ambiguous, ",") && bytes.Contains(cell, []byte(","))):
 		v.Ambiguous = string(cell)
 	}
 }
@@ -109,20 +110,14 @@ func DeclareMarks(p *spec.Pipeline, patterns []string, options *Options, fallbac
 	for _, c := range columns {
 		all.Points, all.Commas = all.Points+c.votes.Points, all.Commas+c.votes.Commas
 	}
-	if fallback == "" && all.Winner() == Comma {
-		fallback = Comma
-	}
 	var declared []string
 	for _, c := range columns {
-		mark := c.votes.Winner()
-		if mark == "" {
-			mark = fallback
-		}
-		if mark == "" && semicolons && all.Points == 0 && c.votes.Ambiguous != "" {
+		mark := cmp.Or(c.votes.Winner(), fallback, all.Winner())
+		switch {
+		case mark == "" && semicolons && c.votes.Ambiguous != "":
 			return fmt.Errorf("%s in column %q may have decimals or thousands: give the column format: decimal_comma "+
 				"or format: decimal_point, or use --decimal comma or --decimal point", c.votes.Ambiguous, c.cell)
-		}
-		if mark == Comma || mark != "" && mark == fallback {
+		case mark == Comma, mark == Point && (fallback == Point || strings.Contains(c.votes.Ambiguous, ",")):
 			c.field.Format = strings.TrimSpace(c.field.Format + " " + mark.Format())
 		}
 		if mark == Comma && (c.votes.Commas > 0 || c.votes.Ambiguous != "") {

@@ -29,6 +29,7 @@ func TestDeclareMarks(t *testing.T) {
 		{"shown by text only", "a;b;text\n20;1;1,5\n", "", "|"},
 		{"a column with points", "a;b\n20.5;1,0\n21.5;2,0\n", Comma, "|decimal_comma"},
 		{"points", "a,b\n1.234,\"1,200\"\n", "", "|"},
+		{"thousands beside points", "a,b\n1.5,\"1,200\"\n", "", "|decimal_point"},
 		{"open", "a;b\n1.234;1\n", "", `1.234 in column "a"`},
 		{"open, with the flag", "a;b\n1.234;1\n", Point, "decimal_point|decimal_point"},
 		{"not a table", `{"a":"20,5"}`, Comma, "|"},

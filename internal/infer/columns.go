@@ -98,6 +98,9 @@ func columnsOf(object *node, prefix []string) (columns []*column) {
 		path := append(slices.Clip(prefix), n.key)
 		switch {
 		case n.isRecord():
+			for _, child := range n.children {
+				child.inherited = n.inherited
+			}
 			columns = append(columns, columnsOf(n, path)...)
 		case n.key != attributesKey: // attributes whose names are data cannot be read
 			columns = append(columns, columnOf(n, path))

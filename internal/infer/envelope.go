@@ -25,7 +25,8 @@ func findEnvelope(root *node) (path []string) {
 		}
 		list, timed := c.node, hasTime(c.fields)
 		usual := list.lists*2 > root.objects
-		wholeFile := root.objects == 1 && list.element.objects > 1
+		const long = 50 // as are the lists in the parts that a large file is cut into
+		wholeFile := root.objects == 1 && list.element.objects > 1 || list.element.objects >= long*max(root.objects, 1)
 		var wraps bool
 		switch {
 		case c.words.endsIn(eventListWords):
@@ -40,6 +41,18 @@ func findEnvelope(root *node) (path []string) {
 		}
 	}
 	return path
+}
+
+// elementsAt gives what the list at a path holds, or nil if there is no such list.
+func (n *node) elementsAt(path []string) *node {
+	for _, key := range path {
+		i := slices.IndexFunc(n.children, func(child *node) bool { return child.key == key })
+		if i < 0 {
+			return nil
+		}
+		n = n.children[i]
+	}
+	return n.element
 }
 
 func hasTime(columns []*column) bool {

@@ -103,6 +103,7 @@ func TestRefusals(t *testing.T) {
 		{"site,year,month,day\ns,2026,3,4\n", Options{}, "spread over year, month, day"},
 		{"at,delay,weekday,comment,level\n2026-01-02,1,Mon,a b c d e f,x\n2026-01-02,1,Mon,a b c d e f,x\n", Options{}, "with --key (these have values that repeat: level)"},
 		{"at;site;load\n2026-01-02;a;1.234\n", Options{}, "--decimal"},
+		{`{"a":1}`, Options{Events: "a"}, "no list at that path"},
 		{"a\n1\n", Options{Zone: "Mars"}, "--timezone"},
 		{"at,n\n2026-01-02,1\nsoon,1\n2026-01-02,1\n", Options{}, "stdin:3: at is not a time"},
 		{"a,b\nx,1\n", Options{Key: []string{"c"}}, `--key "c": the sample has no such field; it has a, b`},

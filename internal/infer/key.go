@@ -94,6 +94,8 @@ func (k keyChooser) score(v *vector) float64 {
 	switch {
 	case !k.qualifies(v) || kindWords[subject]:
 		return 0
+	case rank == 0 && v.scalar.personal.mostly() && !v.words.mentions(versionWords):
+		rank = orderRank
 	case rank == 0 && (v.words.isID() || subject == "" && len(after) > 0):
 		rank = otherRank
 	case rank == 0:

@@ -36,6 +36,9 @@ func (p *personalCounts) add(text []byte) {
 	}
 }
 
+// mostly reports whether most of the strings are addresses or phone numbers.
+func (p *personalCounts) mostly() bool { return (p.emails+p.phones+p.addresses)*2 > p.tried }
+
 // personalField is a field that a privacy review would ask about.
 type personalField struct {
 	path  []string

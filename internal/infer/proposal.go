@@ -62,27 +62,34 @@ func propose(ctx context.Context, events *sample, o *Options, d *dialect, sample
 	return p, p.chooseLayout(ctx, events, newCellReader(root, &p.fields, p.time.column, d.zone))
 }
 
-// findShape surveys the events, which may have to be taken out of envelopes first.
+// findShape surveys the records. If they are envelopes, it then surveys the events inside them.
 func (p *proposal) findShape(ctx context.Context, events *sample, d *dialect) (*node, error) {
-	flag := p.options.Events
-	if flag != "" && flag != none {
+	records, err := survey(ctx, events, d)
+	if err != nil {
+		return nil, err
+	}
+	records.declare(events.types, 0)
+	switch flag := p.options.Events; flag {
+	case none:
+	case "":
+		p.envelope = findEnvelope(records)
+	default:
 		p.envelope = strings.Split(flag, ".")
 	}
-	for {
-		events.decoding.Events = p.envelope
-		root, err := survey(ctx, events, d)
-		if err != nil {
-			return nil, err
-		}
-		root.declare(unwrapTypes(events.types, p.envelope), 0)
-		if flag != "" || p.envelope != nil {
-			return root, nil
-		}
-		p.envelope = findEnvelope(root)
-		if p.envelope == nil {
-			return root, nil
-		}
+	if p.envelope == nil {
+		return records, nil
 	}
+	own := records.elementsAt(p.envelope)
+	if own == nil {
+		return nil, fmt.Errorf("--events %q: the sample has no list at that path; name one, with dots between its keys", p.options.Events)
+	}
+	events.decoding.Events = p.envelope
+	root, err := survey(ctx, events, d)
+	root.declare(unwrapTypes(events.types, p.envelope), 0)
+	for _, n := range root.children {
+		n.inherited = own.byKey[n.key] == nil
+	}
+	return root, err
 }
 
 // eventColumns gives the events' columns, without the rare keys of events whose keys are data.

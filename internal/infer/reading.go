@@ -65,6 +65,7 @@ func newReadings(d *dialect) []*reading {
 		{spec: value.Spec{Type: value.Time, Format: "%H.%M.%S"}, use: forClock},
 		{spec: value.Spec{Type: value.Time, Format: "%H%M%S"}, use: forClock},
 		{spec: value.Spec{Type: value.Time, Format: "%H%M"}, use: forClock},
+		{spec: value.Spec{Type: value.Time, Format: hourFormat}, use: forClock},
 		{spec: value.Spec{Type: value.Int64}, keeps: isWhole},
 		{spec: value.Spec{Type: value.Float64}, keeps: fitsFloat},
 		{spec: value.Spec{Type: value.Numeric}, keeps: fitsScale(9)},

@@ -20,11 +20,12 @@ const (
 
 // node is what the sample has at one path.
 type node struct {
-	key      string
-	children []*node // in order of first appearance
-	byKey    map[string]*node
-	element  *node       // what its lists hold
-	declared *spec.Field // by a schema, or nil
+	key       string
+	children  []*node // in order of first appearance
+	byKey     map[string]*node
+	element   *node       // what its lists hold
+	declared  *spec.Field // by a schema, or nil
+	inherited bool        // from an envelope
 	sightings
 }
 

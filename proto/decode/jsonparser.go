@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	errNotJSON   = &Error{BadJSON, "not valid JSON; send an object, a sequence of objects or an array of them"}
+	errNotJSON   = &Error{BadJSON, "not valid JSON; look for NaN, single quotes or a stray comma, and send an object, a sequence of objects or an array of them"}
 	errNotObject = &Error{BadJSON, "not a JSON object; send an object, a sequence of objects or an array of them"}
 	errNotUTF8   = &Error{BadJSON, "not valid UTF-8; encode the message as UTF-8 JSON"}
 )
