@@ -11,8 +11,8 @@ import (
 const otherTable = "acme.data.other"
 
 // sharing is a second pipeline, which reads the usual subscription into a table of its own.
-func sharing(window string, more ...string) string {
-	return edit(pipeline("other", window, more...), "subscription: other", "subscription: events")
+func sharing(window string) string {
+	return edit(pipeline("other", window), "subscription: other", "subscription: events")
 }
 
 func (w *world) wantInOther(want []int) {
@@ -51,7 +51,7 @@ func TestASharedMessageIsAckedOnlyOnceEveryPipelineHasWrittenIt(t *testing.T) {
 
 func TestASharedPullMissesNothingAcrossReloads(t *testing.T) {
 	w := newWorld(t)
-	d := w.startTuned(usual(quick), unhurried)
+	d := w.start(usual(quick))
 	w.publish(events(0, 10, 3)...)
 	d.settle(10)
 
@@ -68,7 +68,7 @@ func TestASharedPullMissesNothingAcrossReloads(t *testing.T) {
 func TestAStuckPipelinePausesThoseThatShareItsSubscription(t *testing.T) {
 	w := newWorld(t)
 	w.stall(table)
-	d := w.startTuned(bulky(quick)+sharing(quick), unhurried)
+	d := w.start(bulky(quick) + sharing(quick))
 	count := w.publishBulk()
 	w.await("the other pipeline to say why it waits", func() bool {
 		return slices.ContainsFunc(d.Status().Pipelines[1].Problems, func(p ingest.Problem) bool {

@@ -72,7 +72,7 @@ func TestStatelessStopGivesBackInTimeWhatBigQueryDoesNotTake(t *testing.T) {
 	}
 }
 
-// unhurried lets a busy machine give back all the messages that were on their way when pulling stopped.
+// unhurried lets a busy machine give back all the messages that were on their way at a stop.
 var unhurried = daemon.Tuning{Parting: 30 * time.Second}
 
 // bulky is the usual pipeline with a small budget, and publishBulk gives it three times that.
@@ -92,7 +92,7 @@ func (w *world) publishBulk() (count int) {
 func TestPullingStopsAtTheBudgetAndResumes(t *testing.T) {
 	inBothModes(t, func(w *world) {
 		w.bq.Down()
-		d := w.startTuned(bulky(quick), unhurried)
+		d := w.start(bulky(quick))
 		count := w.publishBulk()
 		w.await("a pause", func() bool { return d.status().Paused })
 		if s := d.status(); s.Held > int64(count)/2 {
@@ -106,7 +106,7 @@ func TestPullingStopsAtTheBudgetAndResumes(t *testing.T) {
 
 func TestWindowsCloseEarlyNearTheBudget(t *testing.T) {
 	w := newWorld(t).stateless()
-	d := w.startTuned(bulky(held), unhurried)
+	d := w.start(bulky(held))
 	count := w.publishBulk()
 	w.await("more than the budget to pass", func() bool { return d.status().Written > int64(count)/2 })
 	d.flush(count)

@@ -21,7 +21,7 @@ import (
 type Options struct {
 	// Silence is how long a stream may send nothing, not even an answer to a ping, before it is replaced.
 	Silence time.Duration
-	// Parting bounds each step of ending a pull: reading the messages in flight, and giving them back.
+	// Parting bounds each step of ending a pull after Pool.Hurry: reading the messages in flight, and giving them back.
 	Parting time.Duration
 	// MaxStreams bounds the streams open at once; busy subscriptions share it. With one, messages come in the order that they were sent.
 	MaxStreams int
@@ -35,19 +35,38 @@ type client struct {
 	id   string // lets Pub/Sub tell that several streams are one subscriber's
 
 	demand  *demand
+	hurry   <-chan struct{}         // closed once the process is stopping
 	holding atomic.Pointer[Holding] // nil unless messages stay unacked while their windows are open
 	unacked atomic.Int64            // messages delivered and not yet acked or given back
 }
 
 // newClient connects lazily.
-func newClient(ctx context.Context, endpoints gcp.Endpoints, name string, o Options, shared *demand) (*client, error) {
+func newClient(ctx context.Context, endpoints gcp.Endpoints, name string, o Options, shared *demand, hurry <-chan struct{}) (*client, error) {
 	ctx = context.WithoutCancel(ctx) // credentials keep it, to refresh their tokens
 	api, err := pubsub.NewSubscriptionAdminClient(ctx, endpoints.PubSubOptions()...)
 	if err != nil {
 		return nil, gcp.SignInError(err)
 	}
 	o.Silence, o.Parting, o.MaxStreams = cmp.Or(o.Silence, 45*time.Second), cmp.Or(o.Parting, time.Second), cmp.Or(o.MaxStreams, 24)
-	return &client{Options: o, demand: shared, api: api, name: name, id: uuid.NewString()}, nil
+	return &client{Options: o, demand: shared, hurry: hurry, api: api, name: name, id: uuid.NewString()}, nil
+}
+
+// limitParting calls giveUp if a step of ending a pull takes too long, and returns once done is closed or it has.
+// A message in flight has no receipt, so one that is not read and given back returns only after ten minutes.
+// A step therefore gets half a minute, unless the process is stopping.
+func (c *client) limitParting(done <-chan struct{}, giveUp func()) {
+	limit, hurry := time.After(30*time.Second), c.hurry
+	for {
+		select {
+		case <-done:
+			return
+		case <-hurry:
+			limit, hurry = time.After(c.Parting), nil
+		case <-limit:
+			giveUp()
+			return
+		}
+	}
 }
 
 // check returns an error if the subscription's settings do not suit nestd.

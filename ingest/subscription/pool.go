@@ -18,6 +18,7 @@ type Pool struct {
 	Options   Options
 
 	demand demand
+	hurry  latch
 
 	mu     sync.Mutex
 	groups map[string]*group // by subscription
@@ -29,7 +30,7 @@ func (p *Pool) Join(ctx context.Context, pipeline, subscription string, holding 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.groups[subscription] == nil {
-		c, err := newClient(ctx, p.Endpoints, subscription, p.Options, &p.demand)
+		c, err := newClient(ctx, p.Endpoints, subscription, p.Options, &p.demand, p.hurry.channel())
 		if err != nil {
 			return nil, err
 		}
@@ -58,6 +59,22 @@ func (p *Pool) Retain(pipelines []*spec.Pipeline) error {
 	}
 	return err
 }
+
+// Hurry says that the process is stopping. Pulls then end within seconds, even if that leaves messages in flight.
+func (p *Pool) Hurry() { p.hurry.set() }
+
+// latch is a channel that is closed once. Its zero value is open.
+type latch struct {
+	made, closed sync.Once
+	c            chan struct{}
+}
+
+func (l *latch) channel() chan struct{} {
+	l.made.Do(func() { l.c = make(chan struct{}) })
+	return l.c
+}
+
+func (l *latch) set() { l.closed.Do(func() { close(l.channel()) }) }
 
 // Close closes every connection.
 func (p *Pool) Close() error { return p.Retain(nil) }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -37,7 +38,7 @@ func newFixture(t *testing.T, service broker.Options, settings *pubsubpb.Subscri
 	cloud, err := local.Start(local.Options{PubSub: service})
 	f.must(err)
 	t.Cleanup(cloud.Close)
-	f.broker, f.pool = cloud.PubSub, &Pool{Endpoints: gcp.Endpoints{PubSub: cloud.GRPCAddr}, Options: Options{Parting: time.Minute}}
+	f.broker, f.pool = cloud.PubSub, &Pool{Endpoints: gcp.Endpoints{PubSub: cloud.GRPCAddr}}
 	t.Cleanup(func() { f.must(f.pool.Close()) })
 	f.must(f.broker.CreateTopic(&pubsubpb.Topic{Name: topic}))
 	settings.Name, settings.Topic = name, topic
@@ -96,6 +97,37 @@ func TestEveryMessageGetsAReceipt(t *testing.T) {
 	f.receive(f.join("a", nil))
 	f.publish(3000)
 	f.await("the receipts", func(s broker.Stats) bool { return s.Extended == 3000 })
+}
+
+func TestAPauseGivesBackEveryMessageInFlightHoweverLongThatTakes(t *testing.T) {
+	f := newFixture(t, broker.Options{}, &pubsubpb.Subscription{})
+	f.pool.Options.Parting = time.Nanosecond
+	m := f.join("a", nil)
+	f.publish(20_000)
+	ctx, pause := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { _ = m.Receive(ctx, nil) }) // nothing takes the deliveries
+	f.await("messages in flight", func(s broker.Stats) bool { return s.Delivered > 2000 })
+	pause()
+	running.Wait()
+	if s := f.sub.Stats(); s.Undelivered != s.Unacked {
+		t.Errorf("%d messages are left to wait out their leases", s.Unacked-s.Undelivered)
+	}
+}
+
+func TestPartingIsCutShortOnlyByAStop(t *testing.T) {
+	for hurryAfter, want := range map[time.Duration]time.Duration{0: time.Second, 5 * time.Second: 6 * time.Second, time.Hour: 30 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			var hurry latch
+			defer time.AfterFunc(hurryAfter, hurry.set).Stop()
+			c, began := &client{Options: Options{Parting: time.Second}, hurry: hurry.channel()}, time.Now()
+			var took time.Duration
+			c.limitParting(nil, func() { took = time.Since(began) })
+			if took != want {
+				t.Errorf("with a stop after %s, it gave up after %s", hurryAfter, took)
+			}
+		})
+	}
 }
 
 func TestHeldMessagesGetMoreStreamsWhichAllArePinged(t *testing.T) {

@@ -58,7 +58,7 @@ func (c *client) receive(ctx context.Context, handle handler) error {
 	err := group.Wait()
 
 	// Every receipt is settled before the handler's owner can give a message back, or it would renew that lease.
-	defer time.AfterFunc(c.Parting, stopParting).Stop()
+	go c.limitParting(parting.Done(), stopParting)
 	calls.Go(func() { p.sendReceipts(parting) })
 	_ = c.extend(parting, p.unwanted.take(), 0) // if it fails, they return when their leases end
 	calls.Wait()

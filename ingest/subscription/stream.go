@@ -28,7 +28,7 @@ type stream struct {
 }
 
 // run receives until the call fails or goes silent, and always returns the cause. Once ctx ends it asks Pub/Sub
-// to end the call, and reads on for a moment, so that the messages in flight can be given back.
+// to end the call, and reads on, so that the messages in flight can be given back.
 func (s *stream) run(ctx context.Context) error {
 	var sender sync.WaitGroup
 	defer sender.Wait()
@@ -36,7 +36,7 @@ func (s *stream) run(ctx context.Context) error {
 	defer retire()
 	life, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
-	defer context.AfterFunc(wanted, func() { time.AfterFunc(s.client.Parting, func() { cancel(nil) }) })()
+	defer context.AfterFunc(wanted, func() { s.client.limitParting(life.Done(), func() { cancel(nil) }) })()
 	silence := time.AfterFunc(s.client.Silence, func() { cancel(errSilent) })
 	defer silence.Stop()
 

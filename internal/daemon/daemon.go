@@ -85,6 +85,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 
 // serve starts a group, and applies changes of the config until ctx ends, a pipeline fails or the stores end.
 func (d *Daemon) serve(ctx context.Context, g *group) error {
+	defer g.pulls.Hurry()
+	defer context.AfterFunc(ctx, g.pulls.Hurry)() // a reload may be waiting for a pull to end
 	g.start(g.runners)
 	for {
 		select {
