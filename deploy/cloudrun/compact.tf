@@ -16,6 +16,19 @@ resource "google_cloud_run_v2_job" "compact" {
         args  = ["compact"]
 
         dynamic "env" {
+          for_each = var.secrets
+          content {
+            name = env.key
+            value_source {
+              secret_key_ref {
+                secret  = env.value
+                version = "latest"
+              }
+            }
+          }
+        }
+
+        dynamic "env" {
           for_each = local.env
           content {
             name  = env.key
@@ -44,6 +57,7 @@ resource "google_cloud_run_v2_job" "compact" {
 
   depends_on = [
     google_secret_manager_secret_iam_member.config,
+    google_secret_manager_secret_iam_member.secrets,
     google_secret_manager_secret_version.config,
   ]
 }

@@ -84,6 +84,15 @@ resource "google_secret_manager_secret_iam_member" "config" {
   member    = "serviceAccount:${module.base.service_accounts[each.key]}"
 }
 
+resource "google_secret_manager_secret_iam_member" "secrets" {
+  for_each = { for pair in setproduct(["daemon", "compact"], distinct(values(var.secrets))) : join("/", pair) => pair }
+
+  project   = var.project
+  secret_id = each.value[1]
+  role      = "roles/secretmanager.secretAccessor"
+  member    = "serviceAccount:${module.base.service_accounts[each.value[0]]}"
+}
+
 output "topic" {
   description = "Where producers of the default source publish."
   value       = module.base.topic

@@ -29,6 +29,16 @@ run "a_worker_pool_with_a_bucket_by_default" {
   }
 }
 
+run "both_identities_get_a_secret" {
+  variables {
+    secrets = { NESTD_HASH_KEY = "hash-key" }
+  }
+  assert {
+    condition     = keys(google_secret_manager_secret_iam_member.secrets) == ["compact/hash-key", "daemon/hash-key"] && contains(google_cloud_run_v2_job.compact.template[0].template[0].containers[0].env[*].name, "NESTD_HASH_KEY")
+    error_message = "Every command that reads the config needs its hash key."
+  }
+}
+
 run "no_bucket_no_state" {
   variables {
     bucket = false

@@ -21,6 +21,19 @@ resource "google_cloud_run_v2_worker_pool" "daemon" {
       args  = local.daemon_args
 
       dynamic "env" {
+        for_each = var.secrets
+        content {
+          name = env.key
+          value_source {
+            secret_key_ref {
+              secret  = env.value
+              version = "latest"
+            }
+          }
+        }
+      }
+
+      dynamic "env" {
         for_each = local.daemon_env
         content {
           name  = env.key
@@ -72,6 +85,7 @@ resource "google_cloud_run_v2_worker_pool" "daemon" {
 
   depends_on = [
     google_secret_manager_secret_iam_member.config,
+    google_secret_manager_secret_iam_member.secrets,
     google_secret_manager_secret_version.config,
   ]
 }

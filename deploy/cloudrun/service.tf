@@ -27,6 +27,19 @@ resource "google_cloud_run_v2_service" "daemon" {
       args  = local.daemon_args
 
       dynamic "env" {
+        for_each = var.secrets
+        content {
+          name = env.key
+          value_source {
+            secret_key_ref {
+              secret  = env.value
+              version = "latest"
+            }
+          }
+        }
+      }
+
+      dynamic "env" {
         for_each = local.daemon_env
         content {
           name  = env.key
@@ -97,6 +110,7 @@ resource "google_cloud_run_v2_service" "daemon" {
   depends_on = [
     google_project_iam_member.collector,
     google_secret_manager_secret_iam_member.config,
+    google_secret_manager_secret_iam_member.secrets,
     google_secret_manager_secret_version.config,
   ]
 }

@@ -49,6 +49,12 @@ variable "existing_bucket" {
   default     = null
 }
 
+variable "secrets" {
+  description = "Environment variables to set from existing secrets, such as { NESTD_HASH_KEY = \"my-secret\" }."
+  type        = map(string)
+  default     = {}
+}
+
 variable "service" {
   description = "Whether to run a service, which has a status page and metrics, instead of a worker pool."
   type        = bool

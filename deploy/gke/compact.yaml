@@ -27,6 +27,7 @@ spec:
               args: [compact]
               envFrom:
                 - configMapRef: {name: nestd-env}
+                - secretRef: {name: nestd-secrets, optional: true} # such as NESTD_HASH_KEY
               resources:
                 requests: {cpu: 100m, memory: 256Mi}
                 limits: {memory: 256Mi}

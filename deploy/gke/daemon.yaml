@@ -48,6 +48,7 @@ spec:
           args: [run]
           envFrom:
             - configMapRef: {name: nestd-env}
+            - secretRef: {name: nestd-secrets, optional: true} # such as NESTD_HASH_KEY
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:
