@@ -228,9 +228,12 @@ func (s *simulation) settle() {
 	}
 }
 
-// makeRoom requires that writing alone lets a full store pull again, with no time passing.
+// makeRoom requires that writing and compacting let a full store pull again, with no time passing.
 func (s *simulation) makeRoom() {
 	if s.pipeline.store.Stats().Full() {
+		s.runWriters()
+	}
+	if s.pipeline.store.Stats().Full() && s.survives(s.pipeline.store.Reclaim(s.ctx)) {
 		s.runWriters()
 	}
 	if stats := s.pipeline.store.Stats(); stats.Full() {
