@@ -200,64 +200,6 @@ func fits(t *types.Type, result value.Type) bool {
 	}
 }
 
-// findInputs fills in what the program reads.
-func (p *Program) findInputs(root ast.NavigableExpr) {
-	for _, name := range ast.MatchDescendants(root, ast.KindMatcher(ast.IdentKind)) {
-		column := slices.IndexFunc(p.columns, func(c Column) bool { return c.Name == name.AsIdent() })
-		switch {
-		case isLoopVariable(name):
-		case name.AsIdent() == eventVariable:
-			p.Paths = append(p.Paths, selectedPath(name))
-		case name.AsIdent() == attributesVariable:
-			p.ReadsAttributes = true
-		case column >= 0:
-			p.Columns = append(p.Columns, column)
-		}
-	}
-	slices.Sort(p.Columns)
-	p.Columns = slices.Compact(p.Columns)
-}
-
-// isLoopVariable reports whether a name is that of a loop around it, as x is in `list.map(x, x + 1)`.
-func isLoopVariable(name ast.NavigableExpr) bool {
-	for child := name; ; {
-		parent, ok := child.Parent()
-		if !ok {
-			return false
-		}
-		if parent.Kind() == ast.ComprehensionKind {
-			loop := parent.AsComprehension()
-			if loop.IterVar() == name.AsIdent() && loop.IterRange().ID() != child.ID() {
-				return true
-			}
-		}
-		child = parent
-	}
-}
-
-// selectedPath gives the constant keys that follow a variable, as in `event.a["b"]`.
-func selectedPath(e ast.NavigableExpr) (keys []string) {
-	for parent, ok := e.Parent(); ok; parent, ok = parent.Parent() {
-		switch {
-		case parent.Kind() == ast.SelectKind:
-			keys = append(keys, parent.AsSelect().FieldName())
-		case parent.Kind() == ast.CallKind && isSelector(parent.AsCall().FunctionName()):
-			key, constant := parent.AsCall().Args()[1].AsLiteral().(types.String)
-			if !constant {
-				return keys
-			}
-			keys = append(keys, string(key))
-		default:
-			return keys
-		}
-	}
-	return keys
-}
-
-func isSelector(function string) bool {
-	return function == "_[_]" || function == "_[?_]" || function == "_?._"
-}
-
 // canBeCostly reports whether the work of an expression can grow faster than its inputs.
 // Only then are its steps counted, because counting them takes several times as long as most expressions.
 func canBeCostly(root ast.NavigableExpr) bool {

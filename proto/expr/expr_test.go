@@ -96,6 +96,8 @@ func TestValues(t *testing.T) {
 			"event.ratio * 3": "0.3", "event.cents / 100": "2.5", "price / 3": "0.033333333", "numeric(2) / 3": "0.666666667",
 			"quantity * 12345678.9": "37037036.7", "round(refund, 1)": "-3.4", "math.abs(refund)": "3.39", "math.floor(refund)": "-4",
 			"math.greatest(0, refund)": "0", "math.least(price, 1)": "0.1", "quantity > 2 ? price : 0": "0.1", "refund % 1": "-0.39",
+			"math.greatest(price, refund, 0)": "0.1", "math.least([price, refund])": "-3.39", "math.least(event.point)": "NULL",
+			"math.greatest(tags.filter(t, false).map(t, 1))": "NULL", "event.ratio in [0.1] ? 1 : 0": "1",
 			"absent * price": "NULL", "coalesce(absent, event.none, price)": "0.1", `numeric("1.50") * 2`: "3",
 			"price / 0": "error: it divides by zero", "price * event.huge * 100": "error: ", `numeric(event.secret)`: "error: a value cannot be converted",
 		},
@@ -103,7 +105,7 @@ func TestValues(t *testing.T) {
 		value.Int64: {
 			"event.cents / quantity": "83", "int(refund)": "-3", "round(miles)": "3", "math.round(event.cents)": "250", "round(1250, -2)": "1300",
 			"tags.size()": "2", "raw.n + 1": "8", "at.getHours()": "10", "absent == 0 ? null : 1": "NULL", "quantity == 3 ? null : 1": "NULL",
-			"event.?missing.orValue(4)": "4", "event.?cents": "250", "size(event.user)": "3", "miles * 2": "5",
+			"event.?missing.orValue(4)": "4", "event.?cents": "250", "size(event.user)": "3", "miles * 2": "5", "event.ratio * 50 % 2": "1",
 			"event.cents / (quantity - 3)": "error: it divides by zero", "event.cents * 9223372036854775807": "error: a result is out of",
 			"event.secret * 2": "error: an operator or function got", "miles": "error: ", "coalesce(1 / (quantity - 3), 0)": "error: it divides",
 			"lists.range(2000).map(a, lists.range(2000).map(b, a + b)).size()": "error: it took more than",
@@ -118,9 +120,15 @@ func TestValues(t *testing.T) {
 			"attributes.missing": "NULL", "event.blank": "NULL", "due": `"2026-05-02"`, `tags.join(",")`: `"a,b"`,
 			"url.host(event.page)": `"www.example.com"`, "url.path(event.page)": `"/a b/c"`, `url.query(event.page, "utm_source")`: `"mail"`,
 			`url.host("%%")`: "NULL", `url.query(event.page, "other")`: "NULL", `event.user.map(k, k).join()`: `"planba"`,
+			`url.host("https://a.example/100%")`: `"a.example"`, `url.path("https://a.example/a%20b/5%#1%")`: `"/a b/5%"`,
 			`string(timestamp(event.secret))`: "error: a value cannot be converted",
 		},
-		value.Bool:      {"price == 0.1": "true", "0 < price": "true", "0 != price": "true", "has(event.none)": "false"},
+		value.Bool: {
+			"price == 0.1": "true", "0 < price": "true", "0 != price": "true", "has(event.none)": "false",
+			"price in [0.1, 2.0]": "true", "price * 30 in [3, 4]": "true", "0.1 in [price]": "true", "price in [1]": "false",
+			"[0.1] == [price]": "true", "[0.1, 1] == [price]": "false", "absent in [1]": "NULL",
+			"lists.range(5000).all(a, a in lists.range(5000))": "error: it took more than",
+		},
 		value.Timestamp: {`at + duration("90m")`: `"2026-05-01T11:30:00Z"`},
 		value.Date:      {"string(at).substring(0, 10)": `"2026-05-01"`},
 		value.JSON:      {"event.user": `{"a":[1],"b":1,"plan":"pro"}`, `{"n": price, "p": event.point}`: `{"n":0.1,"p":[-87.5,41.8,null]}`},
@@ -190,6 +198,26 @@ func TestInputs(t *testing.T) {
 	}
 	if !reflect.DeepEqual(p.Columns, []int{1, 8}) || fmt.Sprint(p.Paths) != "[[a b c] [d] []]" || !p.ReadsAttributes {
 		t.Errorf("it reads columns %v, paths %v, attributes %v", p.Columns, p.Paths, p.ReadsAttributes)
+	}
+}
+
+func TestPathsPassThroughLists(t *testing.T) {
+	for source, want := range map[string]string{
+		"event.a[0].b":                                     "[[a] [a b]]",
+		"event.a[size(event.c) - 1].b":                     "[[a] [a b] [c]]",
+		"event.a[attributes.k].b":                          "[[a]]",
+		"event.a[event.c].b":                               "[[a] [c]]",
+		"event.a.exists(i, i.b.exists(i, i.c))":            "[[a] [a b] [a b c]]",
+		"event.a.filter(i, i.b).map(i, i.c)[0].d":          "[[a] [a b] [a c] [a c d]]",
+		"tags.exists(t, event.a.exists(i, t == i[\"b\"]))": "[[a] [a b]]",
+	} {
+		p, err := Compile(source, testColumns, value.JSON)
+		if err != nil {
+			t.Fatalf("%s: %v", source, err)
+		}
+		if got := fmt.Sprint(p.Paths); got != want {
+			t.Errorf("%s reads %s, want %s", source, got, want)
+		}
 	}
 }
 

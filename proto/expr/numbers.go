@@ -61,7 +61,8 @@ func (op arithmetic) apply(a, b ref.Val, result value.Type) ref.Val {
 		fractional := op.trait == traits.DividerType && keepsFractions(result)
 		converts := a.Type() != b.Type() || integers && fractional
 		switch {
-		case a.Type() == decimalType || b.Type() == decimalType || converts && isDecimal(result):
+		case a.Type() == decimalType || b.Type() == decimalType || converts && isDecimal(result),
+			op.trait == traits.ModderType && (converts || a.Type() == types.DoubleType): // CEL has no remainder of doubles
 			return op.applyExactly(a, b)
 		case converts:
 			a, b = a.ConvertToType(types.DoubleType), b.ConvertToType(types.DoubleType)
@@ -109,11 +110,58 @@ func ordered(holds func(order types.Int) bool) func(a, b ref.Val) ref.Val {
 	}
 }
 
+// equal lets a decimal do the comparing, also inside lists, since CEL's own numbers do not know it.
 func equal(a, b ref.Val) ref.Val {
+	x, isList := a.(traits.Lister)
+	if y, ok := b.(traits.Lister); ok && isList {
+		same := x.Size() == y.Size()
+		for i := types.IntZero; same && i < x.Size().(types.Int); i++ {
+			same = equal(x.Get(i), y.Get(i)) == types.True
+		}
+		return types.Bool(same)
+	}
 	if b.Type() == decimalType {
 		a, b = b, a
 	}
 	return types.Equal(a, b)
+}
+
+// contains is the operator `in`.
+func contains(v, container ref.Val) ref.Val {
+	switch container := container.(type) {
+	case traits.Lister:
+		for i := range container.Size().(types.Int) {
+			if equal(v, container.Get(i)) == types.True {
+				return types.True
+			}
+		}
+		return types.False
+	case traits.Container:
+		return container.Contains(v)
+	default:
+		return types.NewErr("no such overload")
+	}
+}
+
+// reduce makes a function of a list out of one of two values. An empty list gives NULL.
+func reduce(apply func(a, b ref.Val) ref.Val) func(v, _ ref.Val) ref.Val {
+	return func(v, _ ref.Val) ref.Val {
+		list, ok := v.(traits.Lister)
+		if !ok {
+			return v
+		} else if list.Size() == types.IntZero {
+			return null
+		}
+		result := list.Get(types.IntZero)
+		for i := types.IntOne; i < list.Size().(types.Int) && !types.IsError(result); i++ {
+			if element := list.Get(i); types.IsError(element) {
+				result = element
+			} else {
+				result = apply(result, element)
+			}
+		}
+		return result
+	}
 }
 
 // extreme gives the first value, unless it is ordered as loses against the second.
@@ -137,6 +185,7 @@ var comparisons = map[string]func(a, b ref.Val) ref.Val{
 	operators.GreaterEquals: ordered(func(order types.Int) bool { return order >= 0 }),
 	operators.Equals:        equal,
 	operators.NotEquals:     func(a, b ref.Val) ref.Val { return types.Bool(equal(a, b) != types.True) },
+	operators.In:            contains,
 	"math.@min":             extreme(1),
 	"math.@max":             extreme(-1),
 }
@@ -145,17 +194,21 @@ var comparisons = map[string]func(a, b ref.Val) ref.Val{
 func mixNumbers(result value.Type) interpreter.InterpretableDecoratorV2 {
 	return func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 		call, ok := step.(interpreter.InterpretableCall)
-		if !ok || len(call.Args()) != 2 {
+		if !ok {
 			return step, nil
 		}
 		apply := comparisons[call.Function()]
 		if op, ok := arithmetics[call.Function()]; ok {
 			apply = func(a, b ref.Val) ref.Val { return op.apply(a, b, result) }
 		}
-		if apply == nil {
+		switch args := call.Args(); {
+		case apply == nil:
 			return step, nil
+		case len(args) == 1: // math.least or math.greatest of a list
+			return &binaryCall{call, args[0], interpreter.NewConstValue(call.ID(), types.True), reduce(apply)}, nil
+		default:
+			return &binaryCall{call, args[0], args[1], apply}, nil
 		}
-		return &binaryCall{call, call.Args()[0], call.Args()[1], apply}, nil
 	}
 }
 
@@ -165,6 +218,9 @@ type binaryCall struct {
 	left, right interpreter.InterpretableV2
 	apply       func(a, b ref.Val) ref.Val
 }
+
+// OverloadID is empty, so that CEL's optimizer does not put its own implementation back.
+func (c *binaryCall) OverloadID() string { return "" }
 
 func (c *binaryCall) Eval(variables interpreter.Activation) ref.Val {
 	return interpreter.EvalActivation(variables, c.Exec)
@@ -181,7 +237,7 @@ func (c *binaryCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	}
 	result := c.apply(a, b)
 	if costs := frame.CostTracker(); costs != nil {
-		costs.EvalBinary(frame, c.ID(), c, a, b, result)
+		costs.EvalBinary(frame, c.ID(), c.InterpretableCall, a, b, result)
 	}
 	return result
 }
