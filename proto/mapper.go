@@ -76,7 +76,7 @@ func (m *Mapper) Next(out *Batch) bool {
 		return true
 	}
 	m.event.start(&decoded.Tape)
-	m.privacy.apply(&m.event)
+	m.privacy.apply(&m.event, 0)
 	err := m.mapEvent(decoded.Position, out)
 	if failure, ok := errors.AsType[*eventError](err); ok {
 		m.reject(out, decoded, failure.cause, failure.reason)
@@ -103,7 +103,7 @@ func (m *Mapper) Key(message *Message) ([]byte, error) {
 		return nil, decoded.Err
 	}
 	m.event.start(&decoded.Tape)
-	m.privacy.apply(&m.event)
+	m.privacy.apply(&m.event, 0)
 	if err := m.event.bind(m.event.root, 0); err != nil {
 		return nil, err
 	}
@@ -184,7 +184,13 @@ func (m *Mapper) reject(out *Batch, decoded *decode.Event, cause Cause, reason s
 	letter.Position = decoded.Position
 	letter.Data, letter.Attributes = m.decoder.DeadLetter(omit)
 	letter.Attributes = m.attributes.forLetter(letter.Attributes)
-	if hash := m.layout.Pipeline.Hash; hash != nil && decoded.Err == nil {
+	private := decoded.Err == nil
+	if !private && cause != BadMessage { // a schema's JSON has names and types of its own
+		if redacted := m.privacy.redact(letter.Data, m.event.nulls); redacted != nil {
+			letter.Data, private = redacted, true
+		}
+	}
+	if hash := m.layout.Pipeline.Hash; hash != nil && private {
 		letter.Attributes = markHashed(letter.Attributes, hash.KeyID, hash.Paths)
 	}
 	out.Reject(&letter, cause, reason)

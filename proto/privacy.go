@@ -12,6 +12,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"nestd/proto/decode"
 	"nestd/proto/spec"
 	"nestd/proto/value"
 )
@@ -26,6 +27,7 @@ type privacy struct {
 	ignored  *node
 	revealed *node // the ignored paths that the config also reads
 	hashed   *node
+	events   *node // an envelope's list
 
 	hash *spec.Hash
 	mac  hash.Hash
@@ -36,11 +38,26 @@ type privacy struct {
 }
 
 func newPrivacy(l *Layout) *privacy {
-	p := &privacy{ignored: newTree(l.Pipeline.Ignore), revealed: newTree(l.ignoredButRead()), hash: l.Pipeline.Hash}
+	p := &privacy{ignored: newTree(withFlatKeys(l.Pipeline.Ignore)), revealed: newTree(l.ignoredButRead()), hash: l.Pipeline.Hash}
+	if list := l.Pipeline.Events; list != nil {
+		p.events = newTree([]spec.Path{{Keys: list}})
+	}
 	if p.hash != nil {
-		p.hashed, p.mac = newTree(p.hash.Paths), hmac.New(sha256.New, p.hash.Key)
+		p.hashed, p.mac = newTree(withFlatKeys(p.hash.Paths)), hmac.New(sha256.New, p.hash.Key)
 	}
 	return p
+}
+
+// withFlatKeys adds, for each path of several keys, the one key that joins them with dots. That is how a CSV header
+// or a flattened event spells the same field.
+func withFlatKeys(paths []spec.Path) []spec.Path {
+	all := slices.Clone(paths)
+	for _, path := range paths {
+		if len(path.Keys) > 1 {
+			all = append(all, spec.Path{Keys: []string{path.String()}})
+		}
+	}
+	return all
 }
 
 // newTree gives the nodes of those paths that lead into the event, or nil if there are none.
@@ -68,7 +85,7 @@ func (p *privacy) open(m *Message) *Message {
 	}
 	p.done = nil
 	if done != nil {
-		p.done = newTree(done)
+		p.done = newTree(withFlatKeys(done))
 	}
 	if attributes == nil {
 		return m
@@ -100,27 +117,46 @@ func markHashed(attributes map[string]string, keyID string, paths []spec.Path) m
 	return marked
 }
 
-func (p *privacy) apply(e *event) {
+// apply treats the object at item root as an event, or each object if that is a list.
+func (p *privacy) apply(e *event, root int32) {
 	enter := func(i int32) { e.mark(i, entered) }
 	if p.done != nil {
-		walk(e, p.done, 0, enter, func(i int32) {
+		walk(e, p.done, root, enter, func(i int32) {
 			for end := e.tape.Items[i].End; i < end; i++ {
 				e.mark(i, hashed)
 			}
 		})
 	}
 	if p.hashed != nil {
-		walk(e, p.hashed, 0, enter, func(i int32) { p.hashAll(e, i) })
+		walk(e, p.hashed, root, enter, func(i int32) { p.hashAll(e, i) })
 	}
 	if p.ignored != nil {
-		walk(e, p.ignored, 0, enter, func(i int32) {
+		walk(e, p.ignored, root, enter, func(i int32) {
 			e.mark(i, ignored|hidden)
 			e.altered = true
 		})
 	}
 	if p.revealed != nil {
-		walk(e, p.revealed, 0, func(i int32) { hideContents(e, i) }, func(i int32) { e.tape.Items[i].Mark &^= hidden })
+		walk(e, p.revealed, root, func(i int32) { hideContents(e, i) }, func(i int32) { e.tape.Items[i].Mark &^= hidden })
 	}
+}
+
+// redact applies the paths to data that was refused as a whole although it is valid JSON, such as a list inside a list
+// or an envelope that is past a limit. It returns nil if that changes nothing.
+func (p *privacy) redact(data []byte, nulls []string) []byte {
+	var tape decode.Tape
+	if p.ignored == nil && p.hashed == nil || !tape.AddJSON(nil, decode.Readable(data, nil), 0) {
+		return nil
+	}
+	e := &event{tape: &tape, nulls: nulls}
+	p.apply(e, 0)
+	if p.events != nil {
+		walk(e, p.events, 0, func(int32) {}, func(list int32) { p.apply(e, list) })
+	}
+	if !e.altered {
+		return nil
+	}
+	return tape.AppendJSON(nil, 0, e.isHidden)
 }
 
 // walk follows the paths below n from item i. It calls through for each object or list that a path passes through,

@@ -65,7 +65,8 @@ func (l *Layout) readers() []spec.Reader {
 
 // ignoredButRead gives the paths that are read although they are under `ignore`.
 func (l *Layout) ignoredButRead() []spec.Path {
-	return slices.DeleteFunc(pathsOf(l.readers()), func(path spec.Path) bool { return !slices.ContainsFunc(l.Pipeline.Ignore, path.Under) })
+	ignore := withFlatKeys(l.Pipeline.Ignore)
+	return slices.DeleteFunc(pathsOf(l.readers()), func(path spec.Path) bool { return !slices.ContainsFunc(ignore, path.Under) })
 }
 
 // preserves reports whether an event that l encoded still has every value that an earlier layout read, in the spelling
