@@ -70,13 +70,20 @@ var (
 	// expressionMarks are what no field's name is likely to have: an operator between words, an index, or a call.
 	expressionMarks = regexp.MustCompile(`^[\w.]+ (\*|\+|%|==|!=|<=?|>=?|&&|\|\||\?) [\w"'(]|^[\w.]+\[\d+\]($|\.)|` +
 		`^[\w.]+\.[a-z]\w*\(.*\)$|^(?i:lower|upper|trim|concat|coalesce|ifnull|cast|round|substr|string|int|double|size)\(.*\)$`)
-	arithmetic = regexp.MustCompile(` ?[-+*/] ?`)
-	number     = regexp.MustCompile(`^[\d.]+$`)
+	arithmetic  = regexp.MustCompile(` ?[-+*/] ?`)
+	number      = regexp.MustCompile(`^[\d.]+$`)
+	capitalized = regexp.MustCompile(`^\p{Lu}\p{Ll}`)
+	punctuation = regexp.MustCompile(`[^\pL\pN]+`)
 )
+
+// isHeading reports whether a from is a table's heading that the column is named after, as size_bytes is after Size(bytes).
+func isHeading(from, column string) bool {
+	return capitalized.MatchString(from) && strings.EqualFold(punctuation.ReplaceAllString(from, ""), punctuation.ReplaceAllString(column, ""))
+}
 
 // checkFrom refuses a from that is meant as an expression, and so would never find a value.
 func (l *loader) checkFrom(column string, n *yaml.Node, beside []entry) {
-	if n == nil || n.Kind != yaml.ScalarNode {
+	if n == nil || n.Kind != yaml.ScalarNode || isHeading(n.Value, column) {
 		return
 	}
 	isColumn := func(word string) bool {

@@ -236,6 +236,9 @@ func TestHeadersAreNotTakenForExpressions(t *testing.T) {
 	for _, from := range []string{"Price (USD)", "Country / Region", "user-id", "km/h", "Weight[kg]", "v-2"} {
 		equal(t, pipeline(t, `latest: {v: STRING, w: {type: STRING, from: "`+from+`"}}`).Latest[1].From, []spec.Path{keys(from)})
 	}
+	for column, from := range map[string]string{"size_bytes": "Size(bytes)", "tolls_extras": "Tolls + Extras", "discount_off": "Discount % off"} {
+		equal(t, pipeline(t, `latest: {`+column+`: {type: STRING, from: "`+from+`"}}`).Latest[0].From, []spec.Path{keys(from)})
+	}
 }
 
 func TestHashKeyComesFromAFileBesideTheConfig(t *testing.T) {
