@@ -136,6 +136,7 @@ func TestID(t *testing.T) {
 	checkChoices(t, "id", [][2]string{
 		{"event_id", events + events},
 		{"event_id", events + strings.Replace(first, `"received_at":"2026`, `"received_at":"2027`, 1)},
+		{"event_id", repeat(4, `{"event_id":"e<i>","at":"<t>","attempt":1}`) + repeat(2, `{"event_id":"e<i>","at":"<t>","attempt":2}`)},
 		{"trip_id", "taxi_id,trip_id,trip_start\na,b,1772600767\nc,d,1772600768\n"},
 		{"event.id", `{"user":{"id":1},"event":{"id":1,"time":1772600767}}`},
 		{"id", "id,at\n" + repeat(30, "90<i>,<t>")},
@@ -154,6 +155,7 @@ func TestEnvelope(t *testing.T) {
 	const two = `[{"user":"a","at":"<t>"},{"user":"b","at":"<t>"}]`
 	checkChoices(t, "events", [][2]string{
 		{"Records", repeat(1, `{"Records":`+two+`}`)},
+		{"items", repeat(3, `{"items":`+two+`,"sentAt":"<t>"}`)},
 		{"batch", repeat(3, `{"batch":`+two+`,"sentAt":"<t>"}`)},
 		{"response.sightings", repeat(3, `{"response":{"sightings":`+two+`},"page":<i>}`)},
 		{"features", repeat(1, `{"generated":"<t>","features":[{"properties":{"time":"<t>"}},{"properties":{"time":"<t>"}}]}`)},

@@ -18,7 +18,8 @@ var (
 // An order with its lines is one event: the order has the time, and the list is not named like one of events.
 func findEnvelope(root *node) (path []string) {
 	columns := columnsOf(root, nil)
-	rootHasTime, most := hasTime(columns), 0
+	isLoadTime := func(c *column) bool { return c.words.mentions(loadWords) }
+	rootHasTime, most := hasTime(slices.DeleteFunc(slices.Clone(columns), isLoadTime)), 0
 	for _, c := range columns {
 		if c.fields == nil {
 			continue

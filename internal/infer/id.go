@@ -14,6 +14,8 @@ var (
 	occurrenceWords = wordSet("transaction txn tx trip ride payment trade request log hit click impression reading measurement record")
 	// positionWords name a place in a file, which the next file has too.
 	positionWords = wordSet("line row index idx unnamed column seq sequence offset")
+	// retryWords name what a producer changes when it sends an event again.
+	retryWords    = wordSet("attempt attempts retry retries redelivery redelivered resend try tries")
 	uniqueEndings = wordSet("id uuid guid ulid")
 )
 
@@ -67,7 +69,7 @@ func newIDChooser(f *fields, eventTime *column, key []*column, table bool) *idCh
 	const most = 6
 	chooser := &idChooser{table: table}
 	for i, c := range f.singles() {
-		if c.spec.Type != value.Timestamp || !c.words.mentions(loadWords) {
+		if !c.words.mentions(loadWords) && !c.words.mentions(retryWords) {
 			chooser.content = append(chooser.content, i)
 		}
 		rank := rankID(c, eventTime)

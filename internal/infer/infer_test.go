@@ -98,6 +98,7 @@ func TestRefusals(t *testing.T) {
 		{"user,sent\nu,2026-03-04 05:06:00 CST\n", Options{}, "CST names different zones"},
 		{"user,ts,signup\nu,2026-03-04-05.06.07.1,2020-01-01\n", Options{}, "times in ts"},
 		{"host,time\nh,Mar 4 05:06:07\n", Options{}, "--time-format"},
+		{"ip,logtime\n10.0.0.1,[04/Mar/2026:10:00:00 +0000]\n", Options{}, "times in logtime"},
 		{"host,time\nh,05:06:07\n", Options{}, "no field holds its date"},
 		{"host,date,time\nh,2026-03-04,05:06:07 EST\n", Options{}, "times in time"},
 		{"site,year,month,day\ns,2026,3,4\n", Options{}, "spread over year, month, day"},

@@ -211,7 +211,7 @@ func path(keys []string) string {
 	if keys[0] == attributesKey {
 		return quote(string(spec.Attribute) + "." + keys[1])
 	}
-	special := func(key string) bool { return key == "" || strings.ContainsAny(key, ".()[]*+/-|=") } // a step, or an expression
+	special := func(key string) bool { return !plainKey.MatchString(key) }
 	if strings.HasPrefix(keys[0], "@") || slices.ContainsFunc(keys, special) {
 		return list(keys)
 	}
@@ -227,6 +227,7 @@ func list(texts []string) string {
 }
 
 var (
+	plainKey = regexp.MustCompile(`^[\pL\pN_$ ]+$`) // in a dotted path, other keys may pass for several or for an expression
 	bareText = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
 	yamlWord = regexp.MustCompile(`^(?i:null|true|false|yes|no|on|off|y|n)$`)
 )

@@ -131,6 +131,13 @@ var (
 	plainTimeName = regexp.MustCompile(`^(event )?(time ?stamp|tstamp|ts|time|date ?time|date)( (utc|ms|us|ns|micros|millis))?$`)
 )
 
+var yearPattern, clockPattern = regexp.MustCompile(`(^|\D)(19|20)\d\d(\D|$)`), regexp.MustCompile(`\d:\d\d`)
+
+// hasYearAndClock reports whether a field's values are short, and the first has the parts of a time.
+func hasYearAndClock(s *scalar) bool {
+	return s.maxLength <= 40 && yearPattern.MatchString(s.first) && clockPattern.MatchString(s.first)
+}
+
 // likeliest gives the field that is most surely the event's own time, even if its values cannot be read.
 func (t timeChooser) likeliest() (best *column) {
 	bestScore := 0.0
@@ -157,7 +164,7 @@ func (t timeChooser) score(c *column) float64 {
 		return 0
 	case r == nil && c.words.isTime() && startsAsTime.MatchString(s.first):
 		return score + 2
-	case r == nil && (c.words.isTime() && looksLikeTime.MatchString(s.first) || startsAsTime.MatchString(s.first)):
+	case r == nil && (c.words.isTime() && looksLikeTime.MatchString(s.first) || startsAsTime.MatchString(s.first) || hasYearAndClock(s)):
 		return lastResort + score/100
 	case r == nil && named && strings.ContainsAny(s.first, digits):
 		return lastResort

@@ -56,6 +56,7 @@ func TestTypes(t *testing.T) {
 		{"v", `"41007", "41008"`, "v STRING"},
 		{"trip_seconds", `"600", "900"`, "trip_seconds INT64"},
 		{"v", `"8.75", "9"`, "v FLOAT64"},
+		{"release", `"1.10", "1.20"`, "release STRING"},
 		{"app_version", `"8.10", "9.1"`, "app_version STRING"},
 		{"v", `"1,2", "3,4"`, "v STRING"},
 		{"v", `"8,75 €", "1.500 €"`, "v NUMERIC decimal_comma €"},
@@ -122,7 +123,7 @@ func TestNullMarkerThatIsACountry(t *testing.T) {
 
 func TestNamesStayText(t *testing.T) {
 	keys := []string{"${HOME}", "$${x}", "a\nb: c", `"q" \`, "a.b", "a b", "a_b", "@timestamp", "", "null", "_id", "1st", "Größe é", "名前",
-		"# x", "day", "Events", "\u2028\x00", "message_id", strings.Repeat("long", 400)}
+		"# x", "5 % off", "t > 30", "a ? b", "x && y", "!z", "a in b", "f(x)", "p - q", "day", "Events", "\u2028\x00", "message_id", strings.Repeat("long", 400)}
 	event := map[string]string{}
 	for i, key := range keys {
 		event[key] = "text" + strconv.Itoa(i)

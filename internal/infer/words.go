@@ -20,8 +20,8 @@ func wordSet(words string) vocabulary {
 var (
 	idWords   = wordSet("id uuid guid ulid key")
 	codeWords = wordSet("zip zipcode postal postcode plz phone telephone tel mobile fax msisdn isbn ean upc gtin sku barcode " +
-		"version firmware ip iban imei serial ssn fips")
-	codeEndings = wordSet("code no nr number ref reference pin")
+		"version firmware ip iban imei serial ssn fips icd")
+	codeEndings = wordSet("code no nr number ref reference pin release build revision ver sdk diagnosis section chapter")
 	amountWords = wordSet("price amount cost fare fee revenue tax tip tips discount balance rate ratio lat lon lng latitude longitude")
 	// measureWords name what is counted or measured. Such a field is a number even if it comes in quotes.
 	measureWords = wordSet("count total sum quantity qty size length len bytes duration seconds secs ms millis minutes delay " +
