@@ -4,7 +4,8 @@ locals {
     daemon = [
       "bigquery.tables.create",
       "bigquery.tables.get",
-      "bigquery.tables.getData", # a view's creator must be able to read its table
+      "bigquery.tables.getData",     # a view's creator must be able to read its table
+      "bigquery.tables.setCategory", # for policy_tags
       "bigquery.tables.update",
       "bigquery.tables.updateData",
     ]
