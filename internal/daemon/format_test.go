@@ -2,8 +2,8 @@ package daemon
 
 import (
 	"errors"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,73 +17,110 @@ import (
 	"nestd/internal/files"
 	"nestd/internal/gcp"
 	"nestd/internal/local"
+	"nestd/internal/local/cloudstorage"
 	"nestd/internal/local/warehouse"
 	"nestd/proto"
 	"nestd/window"
 )
 
-// testdata/format1 was written by the first release, and must never be made again. It has events under two versions
-// of its config, open windows, the rest of a window whose first row was written, that row's remembered ids,
-// an unconfirmed batch, duplicates, and a dead letter.
-func TestFormat1IsDrainedWhole(t *testing.T) {
+// Each fixture was written by the release that introduced its format, and must never be made again. It has events under
+// two versions of its config, open windows, a written row's remembered ids, an unconfirmed batch, duplicates and a dead
+// letter. Those of format 2 also have groups, an order and a cleared value.
+func TestEachFormatIsDrainedWhole(t *testing.T) {
 	t.Setenv("GCE_METADATA_HOST", "127.0.0.1:1")
-	state, log := t.TempDir(), zaptest.NewLogger(t)
-	if err := os.CopyFS(state, os.DirFS("testdata/format1")); err != nil {
-		t.Fatal(err)
+	format2 := window.Totals{Received: 8, Written: 5, Duplicates: 2, Dead: 1, Rows: 3}
+	for fixture, c := range map[string]struct {
+		rows string
+		want window.Totals
+	}{
+		"format1":        {"format1.jsonl", window.Totals{Received: 10, Written: 7, Duplicates: 2, Dead: 1, Rows: 4}},
+		"format2":        {"format2.jsonl", format2},
+		"format2-bucket": {"format2.jsonl", format2},
+	} {
+		t.Run(fixture, func(t *testing.T) {
+			cloud, drain := restore(t, fixture)
+			expectDrained(t, drain, c.want)
+
+			var rows []string
+			for _, row := range cloud.BigQuery.Rows("acme.shop.orders") {
+				rows = append(rows, regexp.MustCompile(`,"_written":"[^"]+"`).ReplaceAllString(string(row), ""))
+			}
+			slices.Sort(rows)
+			want, err := os.ReadFile("testdata/" + c.rows)
+			if got := strings.Join(rows, "\n") + "\n"; err != nil || got != string(want) {
+				t.Errorf("rows:\n%swant:\n%s%v", got, want, err)
+			}
+			if letters := cloud.BigQuery.Rows("acme.shop.orders_dead"); len(letters) != 1 || !strings.Contains(string(letters[0]), "missing_value") {
+				t.Errorf("dead letters: %s", letters)
+			}
+
+			add(t, drain, `{"user":"a","id":"a1","at":"2026-03-01T10:00:01Z","amount":1.5}`)
+			expectDrained(t, drain, window.Totals{Received: 1, Duplicates: 1})
+		})
 	}
+}
+
+// restore copies a fixture to a directory or to the embedded bucket.
+func restore(t *testing.T, fixture string) (*local.Cloud, Drain) {
+	t.Helper()
 	tableCreated := func() time.Time { return time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC) } // as the state knows it
 	cloud, err := local.Start(local.Options{BigQuery: warehouse.Options{AnyDate: true, Now: tableCreated}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer cloud.Close()
-	endpoints := gcp.Endpoints{PubSub: cloud.GRPCAddr, BigQuery: cloud.RESTURL, Storage: cloud.GRPCAddr}
-	drain := func(want window.Totals) {
-		t.Helper()
-		done, err := Drain{State: state, Endpoints: endpoints, Log: log}.Run(t.Context())
-		if err != nil || len(done) != 1 || done[0].Totals != want {
-			t.Fatalf("drained %+v, %v; want %+v", done, err, want)
-		}
+	t.Cleanup(cloud.Close)
+	endpoints := gcp.Endpoints{PubSub: cloud.GRPCAddr, BigQuery: cloud.RESTURL, Storage: cloud.GRPCAddr, Buckets: cloud.RESTURL}
+	drain, saved := Drain{State: t.TempDir(), Endpoints: endpoints, Log: zaptest.NewLogger(t)}, os.DirFS("testdata/"+fixture)
+	if strings.HasSuffix(fixture, "-bucket") {
+		drain.State = "gs://" + cloudstorage.Name
+		err = fs.WalkDir(saved, ".", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			content, err := fs.ReadFile(saved, name)
+			cloud.Bucket.Tamper(name, content)
+			return err
+		})
+	} else {
+		err = os.CopyFS(drain.State, saved)
 	}
-	drain(window.Totals{Received: 10, Written: 7, Duplicates: 2, Dead: 1, Rows: 4})
-
-	var rows []string
-	for _, row := range cloud.BigQuery.Rows("acme.shop.orders") {
-		rows = append(rows, regexp.MustCompile(`,"_written":"[^"]+"`).ReplaceAllString(string(row), ""))
+	if err != nil {
+		t.Fatal(err)
 	}
-	slices.Sort(rows)
-	want, err := os.ReadFile("testdata/format1.jsonl")
-	if got := strings.Join(rows, "\n") + "\n"; err != nil || got != string(want) {
-		t.Errorf("rows:\n%swant:\n%s%v", got, want, err)
-	}
-	if letters := cloud.BigQuery.Rows("acme.shop.orders_dead"); len(letters) != 1 || !strings.Contains(string(letters[0]), "missing_value") {
-		t.Errorf("dead letters: %s", letters)
-	}
-
-	add(t, filepath.Join(state, "orders"), `{"user":"a","id":"a1","at":"2026-03-01T10:00:01Z","amount":1.5}`)
-	drain(window.Totals{Received: 1, Duplicates: 1})
+	return cloud, drain
 }
 
-// add stores an event under the config that a store has saved.
-func add(t *testing.T, dir, event string) {
+func expectDrained(t *testing.T, drain Drain, want window.Totals) {
 	t.Helper()
-	store, err := window.Open(StoreOptions(dir, zaptest.NewLogger(t)))
+	done, err := drain.Run(t.Context())
+	if err != nil || len(done) != 1 || done[0].Totals != want {
+		t.Fatalf("drained %+v, %v; want %+v", done, err, want)
+	}
+}
+
+// add stores an event under the config that the state has saved.
+func add(t *testing.T, d Drain, event string) {
+	t.Helper()
+	err := withStores(t.Context(), d.Endpoints, d.State, d.Log, func(Stores) error { return nil }, func(stores Stores) error {
+		store, err := window.Open(stores.Options("orders", d.Log))
+		if err != nil {
+			return err
+		}
+		layout, err := ingest.SavedLayout(store)
+		if err != nil {
+			return err
+		}
+		p, err := ingest.Open(ingest.Options{Config: layout.Pipeline, Store: store})
+		if err != nil {
+			return err
+		}
+		var in ingest.Input
+		for b := range feed.NewMapper(p.Layout(), time.Now(), proto.AllDays).Events(&files.Record{Data: []byte(event)}) {
+			in.Add(b.Events, b.Letters)
+		}
+		return errors.Join(p.Ingest(&in), p.Close())
+	})
 	if err != nil {
-		t.Fatal(err)
-	}
-	layout, err := ingest.SavedLayout(store)
-	if err != nil {
-		t.Fatal(err)
-	}
-	p, err := ingest.Open(ingest.Options{Config: layout.Pipeline, Store: store})
-	if err != nil {
-		t.Fatal(err)
-	}
-	var in ingest.Input
-	for b := range feed.NewMapper(p.Layout(), time.Now(), proto.AllDays).Events(&files.Record{Data: []byte(event)}) {
-		in.Add(b.Events, b.Letters)
-	}
-	if err := errors.Join(p.Ingest(&in), p.Close()); err != nil {
 		t.Fatal(err)
 	}
 }
