@@ -59,15 +59,20 @@ type eraser struct {
 	found     Holdings
 }
 
-// runBetweenBatches runs while no batch is sealed.
+// runBetweenBatches runs while no batch is sealed. It holds no lock while it waits for those in flight,
+// since settling one may need the sealer's lock, or a writer that would be blocked on it.
 func (e *eraser) runBetweenBatches(ctx context.Context, entities Entities) error {
 	p := e.partition
-	p.sealer.mu.Lock()
-	defer p.sealer.mu.Unlock()
-	p.sealer.dropSnapshot()
+	p.sealer.mu.Lock() // waits for a Seal that is under way
+	p.sealer.suspended.Add(1)
+	p.sealer.mu.Unlock()
+	defer p.sealer.suspended.Add(-1)
 	if err := p.store.commits.await(ctx, func() bool { return len(p.outbox.batches) == 0 }); err != nil {
 		return fmt.Errorf("waiting for the rows in flight to be written: %w", err)
 	}
+	p.sealer.mu.Lock()
+	defer p.sealer.mu.Unlock()
+	p.sealer.dropSnapshot()
 	return e.run(entities)
 }
 

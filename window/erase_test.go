@@ -100,6 +100,34 @@ func testEraseWaits(t *testing.T) {
 	h.same(h.flush(), "b:1")
 }
 
+// A writer may have to seal, reload or forget a recreated table's ids before the batch in flight can be settled.
+func TestAWaitingEraseBlocksNoWriter(t *testing.T) { synctest.Test(t, testEraseBlocksNoWriter) }
+
+func testEraseBlocksNoWriter(t *testing.T) {
+	h := newHarness(t, testOptions(), defaultRules())
+	h.add("a:1")
+	inFlight, done := h.sealAll(0), make(chan error, 1)
+	h.add("a:2", "b:1")
+	go func() {
+		_, err := h.Erase(t.Context(), midnight, entities("a"))
+		done <- err
+	}()
+	synctest.Wait()
+	if !h.Rows.sealer.mu.TryLock() {
+		t.Fatal("Erase holds the sealer's lock while it waits")
+	}
+	h.Rows.sealer.mu.Unlock()
+	all := Watermark{Now: h.now, Flush: true}
+	if b, err := h.Rows.Seal(all, Position{Writer: 1}, 0); b != nil || err != nil || h.Rows.Due(all) {
+		t.Fatalf("while Erase waits, Seal gave %v and %v, or something is due", b, err)
+	}
+	h.check(h.Rows.ClearDedupeIndex(nil))
+	h.configure()
+	h.confirm(h.Rows, inFlight)
+	h.check(<-done)
+	h.same(h.flush(), "b:1")
+}
+
 // The entity's bytes lie in tables, in logs that are in use and in spare ones, as held events, written ones and dead letters.
 func TestEraseLeavesNoByteInAnyFile(t *testing.T) {
 	for seed := range uint64(8) {

@@ -90,7 +90,7 @@ func (p *Partition) Due(w Watermark) (due bool) {
 		cutoffs, _ := p.cutoffs(w)
 		due = p.outbox.bytes() <= p.maxInFlight && (p.schedule.sweeping || p.timers.next.within(cutoffs))
 	})
-	return due
+	return due && p.sealer.suspended.Load() == 0
 }
 
 // cutoffs says which timers are due, and how many windows one sweep may take. When none are due and

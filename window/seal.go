@@ -58,6 +58,7 @@ func (p *Partition) syncPosition(b *Batch) error {
 type sealer struct {
 	partition *Partition
 	callers   atomic.Int32 // that hold mu or wait for it
+	suspended atomic.Int32 // the erasures under way, during which nothing is due
 
 	mu       sync.Mutex // taken before the commit lock
 	comparer Comparer
@@ -76,7 +77,7 @@ type snapshot struct {
 
 func (s *sealer) seal(w Watermark, at Position, maxRows int) (*Batch, error) {
 	p, db := s.partition, s.partition.store.db
-	if err := db.broken(); err != nil {
+	if err := db.broken(); err != nil || s.suspended.Load() > 0 {
 		return nil, err
 	}
 	c := &collector{rules: &p.rules, batchBytes: p.batchBytes, maxRows: maxRows, cuts: s.cuts}
