@@ -200,3 +200,21 @@ func testFlush(t *testing.T) {
 		t.Errorf("left %v, want the window that opened meanwhile", rest)
 	}
 }
+
+// Format 1 gave the windows of a rejected batch an urgent timer without a time of arrival, and no other.
+func TestFlushWaitsForWindowsThatFormat1Rejected(t *testing.T) {
+	synctest.Test(t, testFlushAfterFormat1)
+}
+
+func testFlushAfterFormat1(t *testing.T) {
+	h := newHarness(t, testOptions(), defaultRules())
+	h.add("a:1", "b:1")
+	b := h.sealAll(0)
+	h.check(h.commits.run(func(tx *tx) {
+		h.Rows.outbox.remove(tx, b)
+		h.Rows.timers.setUrgent(tx, never, []windowID{b.takes[0].window, b.takes[1].window})
+	}))
+	h.restart()
+	now := h.now
+	h.same(h.writeUntil(func() error { return h.Flush(t.Context(), now) }, func() {}), "a:1", "b:1")
+}

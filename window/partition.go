@@ -60,6 +60,7 @@ func (p *Partition) load() error {
 	if err != nil {
 		return err
 	}
+	p.schedule.unknownArrivals = p.timers.next[urgent] != never
 	if err := p.outbox.load(db, &p.events, p.store.commits.ledger.Format); err != nil {
 		return err
 	}
@@ -141,17 +142,16 @@ func (p *Partition) idExpiry() expiry {
 	if p.rules.Batch {
 		return notExpired
 	}
-	oldestHeld := p.oldestArrival()
-	if p.ledger.Keys > 0 && p.timers.next[urgent] != never {
-		oldestHeld = closed // format 1 gave such windows no other timer
-	}
-	return p.ids.expiry(p.store.commits.ledger.Running-p.rules.Remember, p.store.space.idBudget(p.id), oldestHeld)
+	return p.ids.expiry(p.store.commits.ledger.Running-p.rules.Remember, p.store.space.idBudget(p.id), p.oldestArrival())
 }
 
 // oldestArrival is a time before which no held event arrived. It is never if none is held.
 func (p *Partition) oldestArrival() int64 {
 	if p.ledger.Keys == 0 {
 		return never
+	}
+	if p.schedule.unknownArrivals {
+		return closed
 	}
 	oldest := min(p.timers.next[byAge], p.outbox.oldestArrival())
 	if p.schedule.sweeping {

@@ -85,6 +85,10 @@ type schedule struct {
 	flushes   int   // under way
 	flushUpTo int64 // events that had arrived by then are due
 
+	// unknownArrivals says that the urgent timers found at Open have not been swept yet. In format 1 a window may have
+	// no other timer, and then nothing tells when its events arrived.
+	unknownArrivals bool
+
 	// These describe the sweep under way.
 	sweeping bool
 	dueSince int64
@@ -134,6 +138,7 @@ func (s *schedule) rest(rules *Rules, windows int) time.Duration {
 
 func (s *schedule) endSweep(sw *sweep) {
 	s.sweeping = false
+	s.unknownArrivals = s.unknownArrivals && sw.left[urgent] != never
 	if sw.exhaustive {
 		s.ledger.Latest = s.latest
 	}
