@@ -2,6 +2,7 @@ package forget
 
 import (
 	"bytes"
+	"compress/gzip"
 	"fmt"
 	"slices"
 	"strings"
@@ -100,6 +101,14 @@ func TestArgumentsMustNameTheWholeKey(t *testing.T) {
 	}
 }
 
+func compressed(text string) string {
+	var out strings.Builder
+	w := gzip.NewWriter(&out)
+	must(w.Write([]byte(text)))
+	must(0, w.Close())
+	return out.String()
+}
+
 func TestWhichDeadLettersAreTheEntitys(t *testing.T) {
 	l := layoutOf("key: {user: {type: STRING, from: who.name}, shop: INT64}")
 	entity := proto.Entity{new("ann"), new("7")}
@@ -116,6 +125,7 @@ func TestWhichDeadLettersAreTheEntitys(t *testing.T) {
 		{proto.BadJSON, `{"shop": 77, "who": {"name": "ann", "n`, false, 1},
 		{proto.BadJSON, `ann 7`, false, 1},
 		{proto.OverLimit, `[{"who":{"name":"bob"},"shop":7},{"who":{"name":"ann"},"shop":7}]`, true, 0},
+		{proto.OverLimit, compressed(`[{"who":{"name":"bob"},"shop":7},` + strings.Repeat(" ", 1000) + `{"who":{"name":"ann"},"shop":7}]`), true, 0},
 	} {
 		m := newLetterMatcher(l, [][]byte{must(l.EntityKey(entity))}, []proto.Entity{entity})
 		got := m.matches(dead.DeadLetter{Why: dead.Why{Cause: c.cause}, Message: proto.Message{Data: []byte(c.data)}})

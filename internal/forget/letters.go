@@ -7,6 +7,7 @@ import (
 
 	"nestd/internal/dead"
 	"nestd/proto"
+	"nestd/proto/decode"
 	"nestd/proto/spec"
 )
 
@@ -85,7 +86,7 @@ func (m *letterMatcher) matches(l dead.DeadLetter) bool {
 
 // names reports whether a message has all the values of any entity under the key's field names.
 func (m *letterMatcher) names(message *proto.Message) bool {
-	found := map[columnValue]bool{}
+	found, data := map[columnValue]bool{}, decode.Readable(message.Data, message.Attributes)
 	for i, source := range m.sources {
 		for _, name := range source.attributes {
 			if text, ok := message.Attribute(name); ok {
@@ -95,7 +96,7 @@ func (m *letterMatcher) names(message *proto.Message) bool {
 		if source.fields == nil {
 			continue
 		}
-		for _, match := range source.fields.FindAllSubmatch(message.Data, -1) {
+		for _, match := range source.fields.FindAllSubmatch(data, -1) {
 			if text := scalarText(match[1]); text != nil {
 				found[columnValue{i, *text}] = true
 			}
