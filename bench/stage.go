@@ -91,7 +91,8 @@ func (s *stage) launch(program string, args ...string) {
 	process := exec.Command(program, args...)
 	process.Env = slices.Concat(os.Environ(), s.cloud.Env(), s.env, []string{"XDG_CACHE_HOME=" + s.dir})
 	process.Stdout, process.Stderr = &s.output, &s.output
-	if s.err = process.Start(); s.err == nil {
+	s.err = process.Start()
+	if s.err == nil {
 		s.process = process
 	}
 }

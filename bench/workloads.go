@@ -144,7 +144,8 @@ func generated(share, fields int, shuffled bool, kinds ...column) func(int) work
 		pipeline := "id: id\ntime: at\nkey: {user: STRING}\narrays:\n  events:\n    fields:\n      id: STRING\n      at: TIMESTAMP\n"
 		names := make([]string, fields)
 		for f := range names {
-			if names[f] = fmt.Sprintf("field_%d", f); kinds[f%len(kinds)].kind != "" {
+			names[f] = fmt.Sprintf("field_%d", f)
+			if kinds[f%len(kinds)].kind != "" {
 				pipeline += fmt.Sprintf("      %s: %s\n", names[f], kinds[f%len(kinds)].kind)
 			}
 		}

@@ -61,7 +61,8 @@ func (p *process) start() *process {
 	p.w.Helper()
 	p.w.must(p.Start())
 	p.w.Cleanup(func() {
-		if _ = p.Wait(); p.w.Failed() {
+		_ = p.Wait()
+		if p.w.Failed() {
 			p.w.Logf("%s printed:\n%s%s", p.Args[1], &p.stdout, &p.stderr)
 		}
 	})

@@ -30,7 +30,8 @@ func TestABadEventIsOneDeadLetterWhileItsNeighboursWait(t *testing.T) {
 		}
 		sent := 0
 		for body := range bad {
-			if w.publish(event(sent, "ann")); body[0] == '{' {
+			w.publish(event(sent, "ann"))
+			if body[0] == '{' {
 				sent++
 				body = event(sent, "ann") + "\n" + body
 			}
@@ -87,8 +88,8 @@ func TestOnlyTheEventsThatBigQueryRejectsAreDead(t *testing.T) {
 				if len(letters) != c.count/c.every || slices.ContainsFunc(letters, func(l letter) bool { return l.Cause != "rejected" }) {
 					w.Errorf("%d dead letters, want %d rejected ones", len(letters), c.count/c.every)
 				}
-				const lanes = 32 + 4 // of rows, and of dead letters
-				if created := w.bq.Stats().StreamsCreated; created > lanes {
+				const writers = 32 + 4 // of rows, and of dead letters
+				if created := w.bq.Stats().StreamsCreated; created > writers {
 					w.Errorf("rejected rows cost %d streams", created)
 				}
 			})
@@ -152,7 +153,8 @@ func TestLogsAndStatusHoldNoEventContents(t *testing.T) {
 	shown := fmt.Sprintf("%+v", d.status())
 	d.settle(6)
 	d.stop()
-	if shown += w.logged(); strings.Contains(shown, secret) {
+	shown += w.logged()
+	if strings.Contains(shown, secret) {
 		t.Errorf("an event's contents are in: %s", shown)
 	}
 }

@@ -63,7 +63,8 @@ func TestEventsBecomeOneRowPerEntityAndDay(t *testing.T) {
 			"ann|" + day.AddDate(0, 0, 1).Format(time.DateOnly) + "||5|[{d null}]|[]",
 			"|" + pastDay + "|||[{e null}]|[]",
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			w.Errorf("rows are\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 		}
 	})

@@ -80,7 +80,8 @@ func TestARefusedConfigLeavesTheOldOneRunning(t *testing.T) {
 			w.wantText(d.afterChange(func() { w.writeConfig(c.pipelines) }), c.want)
 			w.wantText(w.logged(), "the old one stays in force")
 			w.publish(events(10, 20, 2)...)
-			if w.awaitAcks(); len(d.Status().Pipelines) != 1 || d.status().Held != 20 {
+			w.awaitAcks()
+			if len(d.Status().Pipelines) != 1 || d.status().Held != 20 {
 				t.Errorf("something of the new config is in force: %+v", d.Status())
 			}
 			d.reload(usual(quick))

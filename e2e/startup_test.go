@@ -80,7 +80,8 @@ func TestStateThatCannotBeReadIsRefusedWithTheWayOut(t *testing.T) {
 			paths, err := filepath.Glob(filepath.Join(w.state, "events", c.files))
 			w.must(err)
 			for _, path := range paths {
-				if w.must(os.Remove(path)); c.content != "" {
+				w.must(os.Remove(path))
+				if c.content != "" {
 					w.must(os.WriteFile(path, []byte(c.content), 0o600))
 				}
 			}

@@ -62,7 +62,8 @@ func TestDrainIntoAnotherTable(t *testing.T) {
 	drain := w.drainer()
 	drain.Table = "rescued"
 	_, err := drain.Run(t.Context())
-	if w.must(err); !slices.Equal(w.numbers("acme.data.rescued"), upTo(10)) {
+	w.must(err)
+	if !slices.Equal(w.numbers("acme.data.rescued"), upTo(10)) {
 		t.Errorf("the other table has %v", w.numbers("acme.data.rescued"))
 	}
 	w.wantRows(0)

@@ -58,7 +58,8 @@ func TestStatelessStopGivesBackInTimeWhatBigQueryDoesNotTake(t *testing.T) {
 			d.awaitReceived(100)
 			outage(w)
 			began := time.Now()
-			if d.stop(); time.Since(began) > 10*time.Second {
+			d.stop()
+			if time.Since(began) > 10*time.Second {
 				t.Errorf("stopping took %s, and SIGKILL comes after 10s", time.Since(began))
 			}
 			if s := w.sub.Stats(); s.Acked > 0 || s.Nacked != 100 {

@@ -27,7 +27,8 @@ func TestTimeRulesCloseAWindowAndNoSooner(t *testing.T) {
 			w.await("the stream", func() bool { return w.sub.Stats().OpenStreams > 0 })
 			began := time.Now()
 			w.publish(eventOn(c.day, 0, "ann"), eventOn(c.day, 1, "ann"))
-			if d.settle(2); time.Since(began) < length {
+			d.settle(2)
+			if time.Since(began) < length {
 				t.Errorf("the window closed after %s", time.Since(began))
 			}
 			w.wantOnce(2)

@@ -63,7 +63,8 @@ func newWorldWith(t *testing.T, pubsub broker.Options) *world {
 		state: filepath.Join(dir, "state"), config: filepath.Join(dir, "nestd.yaml"),
 	}
 	t.Cleanup(func() {
-		if cloud.Close(); t.Failed() {
+		cloud.Close()
+		if t.Failed() {
 			t.Log("the daemons logged:\n" + w.logged())
 		}
 	})

@@ -70,6 +70,6 @@ func (a *acker) written(ctx context.Context, receipts []uint64) {
 // ack can fail without loss: the messages come again, and their events are duplicates.
 func (a *acker) ack(ctx context.Context, ackIDs []string) {
 	if len(ackIDs) > 0 {
-		a.problems.note(ctx, "acknowledging messages", a.options.Subscription.Ack(ctx, ackIDs))
+		a.problems.record(ctx, "acknowledging messages", a.options.Subscription.Ack(ctx, ackIDs))
 	}
 }

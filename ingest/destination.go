@@ -126,7 +126,7 @@ func (d *destination) keep(ctx context.Context, tried func()) error {
 		}
 		tried()
 		proven = proven || err == nil
-		d.problems.note(ctx, "preparing the "+d.kind.name, err)
+		d.problems.record(ctx, "preparing the "+d.kind.name, err)
 		if err == nil && staleViews {
 			err = d.updateViews(ctx)
 			staleViews = err != nil
@@ -152,6 +152,6 @@ func (d *destination) updateViews(ctx context.Context) error {
 	attempt, cancel := context.WithTimeout(ctx, d.options.Deadline)
 	defer cancel()
 	err := d.options.UpdateViews(attempt, d.layouts.current())
-	d.problems.note(ctx, "updating the views", err)
+	d.problems.record(ctx, "updating the views", err)
 	return err
 }

@@ -77,7 +77,7 @@ func (it *intake) ingest(in *Input) error {
 	defer in.reset()
 	err := it.store.Add(it.now(), window.Arrivals{Events: in.events, DeadLetters: in.deadLetters, Skipped: in.Skipped, Metadata: in.Metadata})
 	if err == nil && len(in.reasons) > 0 {
-		it.counters.noteDeadLetters(in.reasons)
+		it.counters.countDeadLetters(in.reasons)
 		it.deadLettersAdded.send() // written now, they need not be read back from a file
 	}
 	return err

@@ -178,7 +178,7 @@ func (ls *leases) renew(ctx context.Context) {
 		return
 	}
 	err := ls.options.Subscription.Extend(ctx, ackIDs, times*Lease)
-	ls.problems.note(ctx, "renewing leases", err)
+	ls.problems.record(ctx, "renewing leases", err)
 	failed := map[string]bool{}
 	if partial, ok := errors.AsType[*fault.Partial](err); ok {
 		for _, id := range partial.AckIDs {

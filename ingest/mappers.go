@@ -138,7 +138,7 @@ func (p *mapperPool) resolve(ctx context.Context, messages []proto.Message) bool
 		if err == nil {
 			break
 		}
-		p.problems.note(ctx, activity, err)
+		p.problems.record(ctx, activity, err)
 		retrier.Wait(ctx, err)
 	}
 	if retrier.Failures() > 0 {

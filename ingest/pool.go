@@ -114,7 +114,7 @@ func (p *writerPool) work(ctx context.Context, w *writer) error {
 			retrier.Reset()
 		}
 		if isRetryable(err) && retrier.Failures() > 0 {
-			d.problems.note(ctx, d.kind.writing, err)
+			d.problems.record(ctx, d.kind.writing, err)
 		}
 		if p.endStep(w, result, err != nil || retrier.Failures() > 0) {
 			return nil

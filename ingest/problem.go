@@ -30,8 +30,8 @@ type loggedProblem struct {
 	logged time.Time
 }
 
-// note records how an activity went, unless ctx has ended, which explains any failure.
-func (ps *problems) note(ctx context.Context, activity string, err error) {
+// record sets or clears the problem of an activity, unless ctx has ended, which explains any failure.
+func (ps *problems) record(ctx context.Context, activity string, err error) {
 	if err == nil {
 		ps.clear(activity)
 	}

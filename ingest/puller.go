@@ -45,7 +45,7 @@ func (p *puller) run(ctx context.Context) error {
 		}
 		if retrier.Failures() > 0 {
 			p.receiving.Store(false)
-			p.problems.note(ctx, pullActivity, err)
+			p.problems.record(ctx, pullActivity, err)
 		}
 		retrier.Wait(ctx, err)
 	}
@@ -72,7 +72,7 @@ func (p *puller) session(ctx context.Context) error {
 	})
 	var unwanted []string
 	for d := range deliveries {
-		p.noteWorking()
+		p.markWorking()
 		unwanted = append(unwanted, p.mappers.submit(receiving, d)...)
 	}
 	end()
@@ -81,7 +81,7 @@ func (p *puller) session(ctx context.Context) error {
 	return err
 }
 
-func (p *puller) noteWorking() {
+func (p *puller) markWorking() {
 	p.receiving.Store(true)
 	p.problems.clear(pullActivity)
 }
@@ -113,13 +113,13 @@ func (p *puller) watch(ctx context.Context) {
 			ready = time.Now()
 			if time.Since(waiting) > reportAfter {
 				p.receiving.Store(false)
-				p.problems.note(ctx, pullActivity, err)
+				p.problems.record(ctx, pullActivity, err)
 			}
 		} else {
 			p.progress.listen(p.now())
 			waiting = time.Now()
 			if time.Since(ready) >= settled {
-				p.noteWorking()
+				p.markWorking()
 			}
 		}
 		select {
@@ -145,7 +145,7 @@ func (p *puller) awaitRoom(ctx context.Context) bool {
 	for began := time.Now(); ctx.Err() == nil && p.store.Stats().Full(); sleep(ctx, roomPoll) {
 		p.paused.Store(true)
 		if time.Since(began) > reportAfter {
-			p.problems.note(ctx, activity, errNoRoom)
+			p.problems.record(ctx, activity, errNoRoom)
 		}
 	}
 	return ctx.Err() == nil

@@ -57,7 +57,7 @@ type rejections struct {
 	maxRows int // in a batch; 0 for any number
 }
 
-func (r *rejections) note(now time.Time) {
+func (r *rejections) record(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.last = now

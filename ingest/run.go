@@ -106,5 +106,5 @@ func (p *Pipeline) giveBack(stop context.Context) {
 	p.log.Warn("giving back the messages that could not be finished in time", zap.Int("messages", len(ackIDs)))
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(stop), giveBackFor)
 	defer cancel()
-	p.problems.note(ctx, "giving back messages", p.options.Subscription.Extend(ctx, ackIDs, 0))
+	p.problems.record(ctx, "giving back messages", p.options.Subscription.Extend(ctx, ackIDs, 0))
 }

@@ -60,7 +60,7 @@ func (s *simulation) start() {
 	s.dead, s.squeezed, s.unacked = false, false, nil
 	s.pipeline.progress.listen(s.now())
 	s.rules.quietSince = s.now()
-	s.note(fmt.Sprintf("start: stateless %t, batches of %d, %+v", s.stateless, s.batchBytes, s.config))
+	s.logStep(fmt.Sprintf("start: stateless %t, batches of %d, %+v", s.stateless, s.batchBytes, s.config))
 }
 
 // receive takes one delivery into the store. It may need several commits, which may end inside a message.
@@ -69,7 +69,7 @@ func (s *simulation) receive(most int) (received bool) {
 	if len(messages) == 0 {
 		return false
 	}
-	s.note(fmt.Sprint("receive ", d.AckIDs))
+	s.logStep(fmt.Sprint("receive ", d.AckIDs))
 	s.rules.arrive(s, messages)
 	source, c := s.pipeline.source, new(commit)
 	for _, j := range source.mappers.split(d) {
@@ -103,7 +103,7 @@ func (s *simulation) commit(c *commit) {
 func (s *simulation) acknowledge(i int) {
 	done, acker := s.unacked[i], s.pipeline.source.acker
 	s.unacked = slices.Delete(s.unacked, i, i+1)
-	s.note(fmt.Sprintf("acknowledge %d jobs", len(done.leases)))
+	s.logStep(fmt.Sprintf("acknowledge %d jobs", len(done.leases)))
 	if s.sabotage == ackBeforeSync {
 		acker.ack(s.ctx, acker.leases.release(done.leases))
 		return
@@ -131,7 +131,7 @@ func (s *simulation) step(w *writer) (more bool) {
 		more = result != stepIdle
 	}
 	if more {
-		s.note(fmt.Sprintf("%s, writer %d: %v; %+v", w.kind.writing, w.index, err, s.pipeline.store.Stats().Totals))
+		s.logStep(fmt.Sprintf("%s, writer %d: %v; %+v", w.kind.writing, w.index, err, s.pipeline.store.Stats().Totals))
 	}
 	if !isRetryable(err) {
 		s.survives(err)
@@ -147,7 +147,7 @@ func (s *simulation) sealOnly(w *writer) error {
 	if err := w.seal(); err != nil || w.batch == nil || s.displaced {
 		return err
 	}
-	s.note(fmt.Sprintf("writer %d seals %d rows", w.index, len(w.batch.Rows)))
+	s.logStep(fmt.Sprintf("writer %d seals %d rows", w.index, len(w.batch.Rows)))
 	must(s.rules.justify(s, w.batch.Batch))
 	return nil
 }
@@ -193,7 +193,7 @@ func (s *simulation) runWriters() (worked bool) {
 // settle is the check of liveness. It ends all faults, and waits just as long as one rule takes. With no flush,
 // and under whatever budget there is, every message must be pulled and acked, and nothing may be left.
 func (s *simulation) settle() {
-	s.note("settle")
+	s.logStep("settle")
 	s.calm = true
 	defer func() { s.calm = false }()
 	if s.chance(0.5) {

@@ -123,13 +123,13 @@ func (c *cluster) freeze(m *member, odds float64) {
 	if c.steady || c.calm || len(c.members) == 0 || !c.chance(odds) {
 		return
 	}
-	c.note("an instance freezes")
+	c.logStep("an instance freezes")
 	m.frozen = true
 	for n := c.IntN(6); n >= 0; n-- {
 		c.disturb()
 	}
 	m.frozen = false
-	c.note("it wakes")
+	c.logStep("it wakes")
 }
 
 // newMember previews the state, which must be whole at any moment.
@@ -158,7 +158,7 @@ func (c *cluster) takeOver(m *member, fence func(context.Context, *bucket.Snapsh
 	if len(alive)+c.starting >= c.most {
 		return
 	}
-	c.note("an instance tries to take over")
+	c.logStep("an instance tries to take over")
 	c.starting, c.fences = c.starting+1, c.fences+1
 	volume, err := fence(c.ctx, m.previewed)
 	c.starting--
@@ -168,7 +168,7 @@ func (c *cluster) takeOver(m *member, fence func(context.Context, *bucket.Snapsh
 		err = volume.Commit(c.ctx, 0)
 	}
 	if errors.Is(err, bucket.ErrFenced) {
-		c.note("it loses the race")
+		c.logStep("it loses the race")
 		return
 	}
 	must(err)
@@ -198,7 +198,7 @@ func (c *cluster) collect(m *member) {
 	if m.frozen || m.dead {
 		return
 	}
-	c.note("an instance collects garbage")
+	c.logStep("an instance collects garbage")
 	collect := m.volume.Collect
 	if c.chance(0.7) {
 		collect = m.volume.Purge

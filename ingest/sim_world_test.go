@@ -92,7 +92,7 @@ var simEpoch = time.Date(2026, time.March, 7, 23, 0, 0, 0, time.UTC) // the nigh
 func (s *simulation) trueTime() time.Time { return simEpoch.Add(s.elapsed) }
 func (s *simulation) now() time.Time      { return s.trueTime().Add(s.skew) }
 
-func (s *simulation) note(step string) {
+func (s *simulation) logStep(step string) {
 	s.steps = append(s.steps, s.now().Format("01-02 15:04:05 ")+step)
 }
 
@@ -216,14 +216,14 @@ func (s *simulation) localStore() window.Options {
 }
 
 func (s *simulation) takeSnapshot() {
-	s.note("snapshot")
+	s.logStep("snapshot")
 	s.snapshot = s.disk.CrashClone(vfs.CrashCloneCfg{})
 }
 
 // cutPower keeps what was synced. The pipeline's code runs on to the end of its step, to no effect.
 func (s *simulation) cutPower() {
 	if !s.dead {
-		s.note("power cut")
+		s.logStep("power cut")
 		s.disk, s.dead = s.disk.CrashClone(vfs.CrashCloneCfg{}), true
 	}
 }
@@ -233,7 +233,7 @@ func (s *simulation) stop() {
 		s.cutPower()
 		return
 	}
-	s.note("stop")
+	s.logStep("stop")
 	if s.stateless {
 		s.rules.suspend()
 		s.pipeline.closeAll.Store(true)
@@ -265,7 +265,7 @@ func (s *simulation) checkResends() {
 
 func (s *simulation) reload() {
 	s.redraw()
-	s.note(fmt.Sprintf("reload: %+v", s.config))
+	s.logStep(fmt.Sprintf("reload: %+v", s.config))
 	layout, reopen, err := s.pipeline.Propose(s.config.parse())
 	must(err)
 	if reopen {
@@ -296,7 +296,7 @@ func (s *simulation) advance(d time.Duration) {
 	if s.stateless {
 		d = min(d, time.Hour)
 	}
-	s.note("wait " + d.String())
+	s.logStep("wait " + d.String())
 	for end := s.elapsed + d; s.elapsed < end; {
 		if !s.stateless || len(s.pipeline.source.leases.held) == 0 {
 			s.elapsed = end
@@ -319,7 +319,7 @@ func (s *simulation) jump() {
 	}
 	s.skew += by
 	s.pubsub.leasesMayLapse = true
-	s.note("the clock jumps " + by.String())
+	s.logStep("the clock jumps " + by.String())
 	s.rules.observe(s)
 }
 
@@ -330,7 +330,7 @@ func (s *simulation) squeeze(on bool) {
 		budget = pick[int64](s, 200, 1000)
 		s.rules.suspend()
 	}
-	s.note(fmt.Sprint("budget ", budget))
+	s.logStep(fmt.Sprint("budget ", budget))
 	s.pipeline.store.SetBudget(budget)
 }
 
@@ -339,16 +339,16 @@ func (s *simulation) disaster() {
 	table := []*fakeTable{s.rows, s.letters}[s.IntN(2)]
 	switch n := s.IntN(4); {
 	case n == 0:
-		s.note("streams expire")
+		s.logStep("streams expire")
 		table.expireStreams()
 	case n == 1:
-		s.note("a table is recreated")
+		s.logStep("a table is recreated")
 		table.recreate()
 	case s.stateless:
 	case s.snapshot == nil:
 		s.takeSnapshot()
 	default:
-		s.note("the disk is lost, the snapshot restored, and the subscription sought back")
+		s.logStep("the disk is lost, the snapshot restored, and the subscription sought back")
 		s.disk, s.snapshot, s.dead = s.snapshot, nil, true
 		s.pubsub.seekBack()
 	}

@@ -87,7 +87,7 @@ func (c *counters) update(change func(*Counts)) {
 	change(&c.counts)
 }
 
-func (c *counters) noteDeadLetters(reasons []Reason) {
+func (c *counters) countDeadLetters(reasons []Reason) {
 	const maxReasons = 50
 	c.update(func(counts *Counts) {
 		for _, r := range reasons {
@@ -100,14 +100,14 @@ func (c *counters) noteDeadLetters(reasons []Reason) {
 	})
 }
 
-func (c *counters) noteRows(size proto.Size) {
+func (c *counters) countRows(size proto.Size) {
 	c.update(func(counts *Counts) {
 		counts.Size.Nested += size.Nested
 		counts.Size.Flat += size.Flat
 	})
 }
 
-func (c *counters) noteAppend(took time.Duration, err error) {
+func (c *counters) countAppend(took time.Duration, err error) {
 	c.update(func(counts *Counts) {
 		bucket, _ := slices.BinarySearch(AppendBounds[:], took)
 		counts.Appends[bucket]++
@@ -118,7 +118,7 @@ func (c *counters) noteAppend(took time.Duration, err error) {
 	})
 }
 
-func (c *counters) noteResent() { c.update(func(counts *Counts) { counts.Resent++ }) }
+func (c *counters) countResent() { c.update(func(counts *Counts) { counts.Resent++ }) }
 
 func (c *counters) snapshot() (counts Counts) {
 	c.update(func(current *Counts) {

@@ -176,7 +176,7 @@ func (w *writer) screen(ctx context.Context) (passed bool, _ stepResult, _ error
 		return false, stepWorked, retryable(err)
 	}
 	if b.screening.foundFault() {
-		w.rejections.note(w.now())
+		w.rejections.record(w.now())
 	}
 	if unfit := b.screening.revision(); unfit != nil {
 		result, err := w.takeBack(ctx, *unfit)
@@ -202,9 +202,9 @@ func (w *writer) write(ctx context.Context) (stepResult, error) {
 	outcome, err := w.out.Write(ctx, b.placed)
 	_, rowErrors := errors.AsType[fault.RowErrors](outcome.Rejection)
 	if rowErrors {
-		w.counters.noteAppend(time.Since(began), outcome.Rejection)
+		w.counters.countAppend(time.Since(began), outcome.Rejection)
 	} else if err != nil || outcome.Landed {
-		w.counters.noteAppend(time.Since(began), err)
+		w.counters.countAppend(time.Since(began), err)
 	}
 	switch {
 	case err != nil:
@@ -212,7 +212,7 @@ func (w *writer) write(ctx context.Context) (stepResult, error) {
 	case outcome.Landed:
 		return w.confirm(ctx)
 	case outcome.Unknown:
-		w.counters.noteResent()
+		w.counters.countResent()
 		w.log.Warn("cannot tell whether a batch was written, so it is sent again on a new stream; "+
 			"the views and compaction hide what repeats", zap.String("stream", b.Stream), zap.Int("rows", len(b.Rows)))
 	}
@@ -227,7 +227,7 @@ func (w *writer) write(ctx context.Context) (stepResult, error) {
 // rejected takes back a batch whose rows may be at fault. Screening finds the events to blame when it is sealed again.
 // If the sink cannot validate rows, or has passed these, the batch is halved until one event is left to blame.
 func (w *writer) rejected(ctx context.Context, rejection error) (stepResult, error) {
-	w.rejections.note(w.now())
+	w.rejections.record(w.now())
 	_, validates := w.out.(Validator)
 	reasons, rowsAtFault := errors.AsType[fault.RowErrors](rejection)
 	switch {
@@ -248,7 +248,7 @@ func (w *writer) confirm(ctx context.Context) (_ stepResult, err error) {
 	if !w.whileTableIs(b.table, func() { receipts, err = w.partition.Confirm(now, b.Batch, letters) }) {
 		return w.takeBack(ctx, revision{})
 	}
-	w.counters.noteRows(w.encoder.size)
+	w.counters.countRows(w.encoder.size)
 	w.rejections.relax()
 	w.finish(ctx, receipts, reasons)
 	return stepSettled, err
@@ -274,7 +274,7 @@ func (w *writer) finish(ctx context.Context, receipts []uint64, reasons []Reason
 	w.encoder.release()
 	w.batch = nil
 	if len(reasons) > 0 {
-		w.counters.noteDeadLetters(reasons)
+		w.counters.countDeadLetters(reasons)
 		w.deadLettersAdded.send()
 	}
 	if len(receipts) > 0 {

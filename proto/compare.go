@@ -131,7 +131,8 @@ func appendCompared(dst []byte, parent *Column, message []byte, version int, ext
 				dst = appendCompared(dst, column, wire, version, extra)
 			case column.IsStruct() && column.Since <= version:
 				out, start := column.begin(dst)
-				if out = appendCompared(out, column, wire, version, extra); len(out) > start || column.Repeated {
+				out = appendCompared(out, column, wire, version, extra)
+				if len(out) > start || column.Repeated {
 					dst = column.end(out, start)
 				}
 			}

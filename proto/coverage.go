@@ -29,7 +29,7 @@ func NewCoverage() *Coverage {
 	return &Coverage{filled: map[string]bool{}, overwritten: map[string]int64{}}
 }
 
-func (c *Coverage) noteSkip() {
+func (c *Coverage) recordSkip() {
 	if c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -37,7 +37,7 @@ func (c *Coverage) noteSkip() {
 	}
 }
 
-func (c *Coverage) noteEvent(l *Layout, e *Event) {
+func (c *Coverage) recordEvent(l *Layout, e *Event) {
 	if c == nil {
 		return
 	}
@@ -45,21 +45,21 @@ func (c *Coverage) noteEvent(l *Layout, e *Event) {
 	r.read(e.Body)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.noteFields(l.Row, e.Key)
-	c.noteFields(l.Row, r.payload)
+	c.recordFields(l.Row, e.Key)
+	c.recordFields(l.Row, r.payload)
 }
 
-func (c *Coverage) noteFields(parent *Column, message []byte) {
+func (c *Coverage) recordFields(parent *Column, message []byte) {
 	for len(message) > 0 {
 		column, wire, rest := parent.next(message)
 		c.filled[column.path], message = true, rest
 		if column.IsStruct() {
-			c.noteFields(column, wire)
+			c.recordFields(column, wire)
 		}
 	}
 }
 
-func (c *Coverage) noteOverwrite(leaf *Column) {
+func (c *Coverage) recordOverwrite(leaf *Column) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.overwritten[leaf.path]++

@@ -59,7 +59,7 @@ func (f *latestFolder) set(leaf *Column, fields []byte, e *heldEvent, coverage *
 		f.filled = append(f.filled, n)
 	}
 	if coverage != nil && n.fields != nil && !bytes.Equal(n.fields, fields) {
-		coverage.noteOverwrite(leaf)
+		coverage.recordOverwrite(leaf)
 	}
 	n.event, n.fields = e, fields
 }
@@ -83,7 +83,8 @@ func (f *latestFolder) appendValues(dst []byte, parent *Column) []byte {
 	for _, column := range parent.Fields {
 		if column.IsStruct() && !column.Repeated {
 			out, start := column.begin(dst)
-			if out = f.appendValues(out, column); len(out) > start {
+			out = f.appendValues(out, column)
+			if len(out) > start {
 				dst = column.end(out, start)
 			}
 		} else if n := f.leaves[column]; n != nil {

@@ -51,7 +51,8 @@ func FuzzMapper(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		out := encodeMessage(l, Message{ID: []byte("m"), Data: bytes.Clone(data), PublishTime: testNow})
 		for _, letter := range out.Letters {
-			if checkReason(t, letter); !bytes.Contains(data, readLetter(t, letter).Data) {
+			checkReason(t, letter)
+			if !bytes.Contains(data, readLetter(t, letter).Data) {
 				t.Errorf("a letter's data is no part of the message: %q", readLetter(t, letter).Data)
 			}
 		}

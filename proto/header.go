@@ -51,7 +51,8 @@ func (r *headerReader) read(position int, days Days) (_ *header, err error) {
 	if h.time, err = r.readTime(); err != nil {
 		return nil, err
 	}
-	if h.day = r.calendar.day(h.time); h.day < days.First || h.day > days.Last {
+	h.day = r.calendar.day(h.time)
+	if h.day < days.First || h.day > days.Last {
 		return nil, eventErrorf(BadDay, "field %s: its day is outside %s to %s, so BigQuery would refuse the row or expire it at once; "+
 			"correct the time, or check partition.expire and load old days with nestd backfill",
 			r.time.source.String(), Date(days.First).Format(time.DateOnly), Date(days.Last).Format(time.DateOnly))

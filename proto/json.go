@@ -15,18 +15,18 @@ type jsonWriter struct {
 	// paths has the path of each field in the last leftovers, each followed by pathEnd.
 	paths []byte
 
-	w       jx.Writer
-	omit    uint8   // the marks of the members to leave out
-	sparse  bool    // leave out the members that a schema implied
-	trail   []int32 // the members that lead to the item being written
-	members []int32 // of the objects being written
+	w         jx.Writer
+	omit      uint8   // the marks of the members to leave out
+	sparse    bool    // leave out the members that a schema implied
+	ancestors []int32 // the members that lead to the item being written
+	members   []int32 // of the objects being written
 
 	lastMembers, lastSorted []int32 // of the last event itself
 }
 
 // appendValue appends item i without the members that have one of these marks.
 func (j *jsonWriter) appendValue(dst []byte, i int32, omit uint8) ([]byte, error) {
-	j.w.Buf, j.omit, j.sparse, j.trail, j.members = dst, omit, false, append(j.trail[:0], i), j.members[:0]
+	j.w.Buf, j.omit, j.sparse, j.ancestors, j.members = dst, omit, false, append(j.ancestors[:0], i), j.members[:0]
 	err := j.write(i, false)
 	dst, j.w.Buf = j.w.Buf, nil
 	return dst, err
@@ -37,7 +37,7 @@ func (j *jsonWriter) leftovers() ([]byte, error) {
 	if !j.hasLeftovers(0) {
 		return nil, nil
 	}
-	j.w.Buf, j.omit, j.sparse, j.trail, j.members, j.paths = reuse(j.w.Buf), ignored, true, j.trail[:0], j.members[:0], reuse(j.paths)
+	j.w.Buf, j.omit, j.sparse, j.ancestors, j.members, j.paths = reuse(j.w.Buf), ignored, true, j.ancestors[:0], j.members[:0], reuse(j.paths)
 	err := j.write(0, true)
 	return j.w.Buf, err
 }
@@ -128,9 +128,9 @@ func (j *jsonWriter) writeObject(object int32, onlyLeftovers bool) error {
 	members := j.members[base:]
 	j.sortByKey(members, object == 0)
 	j.w.ObjStart()
-	start, depth := len(j.w.Buf), len(j.trail)
+	start, depth := len(j.w.Buf), len(j.ancestors)
 	for n, i := range members {
-		j.trail = append(j.trail[:depth], i)
+		j.ancestors = append(j.ancestors[:depth], i)
 		if n > 0 && bytes.Equal(items[i].Key, items[members[n-1]].Key) {
 			return repeatedKey(string(j.appendPath(nil)))
 		}
@@ -147,7 +147,7 @@ func (j *jsonWriter) writeObject(object int32, onlyLeftovers bool) error {
 		}
 	}
 	j.w.ObjEnd()
-	j.members, j.trail = j.members[:base], j.trail[:depth]
+	j.members, j.ancestors = j.members[:base], j.ancestors[:depth]
 	return nil
 }
 
@@ -167,7 +167,7 @@ func (j *jsonWriter) sortByKey(members []int32, ofEvent bool) {
 
 // appendPath appends the path of the item being written, in a form that may be shown.
 func (j *jsonWriter) appendPath(dst []byte) []byte {
-	for n, i := range j.trail {
+	for n, i := range j.ancestors {
 		if n > 0 {
 			dst = append(dst, '.')
 		}

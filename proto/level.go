@@ -121,7 +121,8 @@ func (v *Level) addRollup(from spec.Rollup) {
 		r.Column.PolicyTags = parent.PolicyTags
 	}
 	if innermost := arrays[len(arrays)-1]; len(arrays) > 1 && (r.Op == spec.First || r.Op == spec.Last) {
-		if r.Seq = innermost.Child(SeqColumn); r.Seq == nil {
+		r.Seq = innermost.Child(SeqColumn)
+		if r.Seq == nil {
 			r.Seq = innermost.add(&Column{Name: SeqColumn, Type: value.Int64})
 		}
 	}

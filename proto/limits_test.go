@@ -45,7 +45,8 @@ func TestLimits(t *testing.T) {
 				t.Fatalf("%d events and %d letters, want one letter", len(out.Events), len(out.Letters))
 			}
 			letter := out.Letters[0]
-			if checkReason(t, letter); letter.Cause != OverLimit || !strings.Contains(letter.Reason, c.reason) {
+			checkReason(t, letter)
+			if letter.Cause != OverLimit || !strings.Contains(letter.Reason, c.reason) {
 				t.Errorf("%s: %s", letter.Cause, letter.Reason)
 			}
 			if string(readLetter(t, letter).Data) != c.past {

@@ -108,7 +108,8 @@ func (e *event) bindChildren(n *node, object int32) error {
 			if n.lengths&lengthBit(len(key)) == 0 {
 				continue
 			}
-			if child = n.exact[string(key)]; child == nil {
+			child = n.exact[string(key)]
+			if child == nil {
 				strangers |= lengthBit(len(key))
 				continue
 			}

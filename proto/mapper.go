@@ -124,7 +124,7 @@ func (m *Mapper) mapEvent(position int, out *Batch) error {
 		skipped, err := m.skip.matches()
 		if skipped {
 			out.Skipped++
-			m.Coverage.noteSkip()
+			m.Coverage.recordSkip()
 		}
 		if skipped || err != nil {
 			return err
@@ -156,7 +156,7 @@ func (m *Mapper) mapEvent(position int, out *Batch) error {
 	if extra != nil {
 		m.Unmapped.add(m.leftovers.paths)
 	}
-	m.Coverage.noteEvent(m.layout, &e)
+	m.Coverage.recordEvent(m.layout, &e)
 	return nil
 }
 

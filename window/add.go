@@ -132,8 +132,8 @@ func (p *Partition) add(tx *tx, now time.Time, events []Event, order []arrival) 
 				full = append(full, first.window)
 			}
 		}
-		p.events.noteAdded(tx, day[0].window.day())
-		p.schedule.noteArrival(at)
+		p.events.recordAdded(tx, day[0].window.day())
+		p.schedule.recordArrival(at)
 		p.timers.set(tx, p.rules.times(day[0].window.day(), at, at), opened)
 	}
 	p.timers.setUrgent(tx, never, full)

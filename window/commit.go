@@ -28,7 +28,7 @@ type ledger struct {
 	HeldBytes  int64              `json:"held_bytes"`
 	Seq        uint64             `json:"seq"`
 	Running    time.Duration      `json:"running"`
-	Partitions [2]partitionLedger `json:"shelves"`
+	Partitions [2]partitionLedger `json:"shelves"` // the name that format 1 gave them
 }
 
 // partitionLedger is one partition's part of the ledger.

@@ -83,7 +83,7 @@ func (l *eventLog) put(tx *tx, id windowID, e *entry) {
 	_ = op.Finish() // only a batch with an index can fail
 }
 
-func (l *eventLog) noteAdded(tx *tx, day int32) {
+func (l *eventLog) recordAdded(tx *tx, day int32) {
 	l.lastAddedToAny, l.lastAdded[day] = tx.ledger.Seq, tx.ledger.Seq
 }
 

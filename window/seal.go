@@ -232,7 +232,7 @@ func (s *sealer) postpone(tx *tx, windows []waitingWindow) {
 				full = append(full, w.id)
 			}
 		}
-		p.schedule.noteArrival(same[0].times[byIdle])
+		p.schedule.recordArrival(same[0].times[byIdle])
 		p.timers.set(tx, same[0].times, ids)
 	}
 	p.timers.setUrgent(tx, never, full)

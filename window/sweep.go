@@ -110,7 +110,7 @@ func (s *schedule) cutoffs(rules *Rules, w Watermark) times {
 	return cutoffs
 }
 
-func (s *schedule) noteArrival(arrival int64) {
+func (s *schedule) recordArrival(arrival int64) {
 	s.ledger.Latest, s.latest = max(s.ledger.Latest, arrival), max(s.latest, arrival)
 }
 

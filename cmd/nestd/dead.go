@@ -52,7 +52,8 @@ func deadListCommand() *cobra.Command {
 			return err
 		}
 		printer := dead.Printer{Out: cmd.OutOrStdout(), Zone: layout.Zone, Data: *data}
-		if filter.Data, filter.Newest = *data, true; !*asJSON || flags.Changed("limit") {
+		filter.Data, filter.Newest = *data, true
+		if !*asJSON || flags.Changed("limit") {
 			filter.Limit = int(*limit)
 		}
 		if *asJSON {
@@ -162,17 +163,17 @@ func (c *letterChoice) filter(now time.Time, zone *time.Location) (f sql.DeadFil
 	} else {
 		f.Reason = c.reason
 	}
-	if f.Since, err = parseMoment("--since", c.since, now, zone); err != nil {
+	if f.Since, err = parseTimeFlag("--since", c.since, now, zone); err != nil {
 		return f, err
 	}
-	if f.Until, err = parseMoment("--until", c.until, now, zone); err == nil && !f.Until.IsZero() && !f.Since.Before(f.Until) {
+	if f.Until, err = parseTimeFlag("--until", c.until, now, zone); err == nil && !f.Until.IsZero() && !f.Since.Before(f.Until) {
 		err = errors.New("--since is not before --until, so no letter could match; for one day, give --until the day after")
 	}
 	return f, err
 }
 
-// parseMoment reads an age, or any spelling that an event's time may have. It gives the zero time for "".
-func parseMoment(flag, text string, now time.Time, zone *time.Location) (time.Time, error) {
+// parseTimeFlag reads an age, or any spelling that an event's time may have. It gives the zero time for "".
+func parseTimeFlag(flag, text string, now time.Time, zone *time.Location) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}

@@ -49,7 +49,8 @@ func loadLayouts(file *daemon.File, pipeline string) (*config.Config, []*proto.L
 	if err != nil || pipeline == "" {
 		return cfg, layouts, err
 	}
-	if layouts = slices.DeleteFunc(layouts, func(l *proto.Layout) bool { return l.Pipeline.Name != pipeline }); len(layouts) == 0 {
+	layouts = slices.DeleteFunc(layouts, func(l *proto.Layout) bool { return l.Pipeline.Name != pipeline })
+	if len(layouts) == 0 {
 		return nil, nil, fmt.Errorf("%s has no pipeline %s; it has %s", file.Path, pipeline, pipelineNames(cfg))
 	}
 	return cfg, layouts, nil

@@ -68,11 +68,11 @@ func run(ctx context.Context, o daemon.Options) error {
 		return nil // nothing has started
 	}
 	// Whatever was acked is safe at any moment, so a disk that does not answer is no reason to be killed.
-	const lastMoment = 9700 * time.Millisecond
+	const stopWithin = 9700 * time.Millisecond
 	select {
 	case err := <-done:
 		return err
-	case <-time.After(lastMoment):
+	case <-time.After(stopWithin):
 		o.Log.Warn("stopping without waiting any longer for the disk")
 		return nil
 	}

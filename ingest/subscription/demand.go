@@ -40,8 +40,8 @@ func (d *demand) track(delivery *ingest.Delivery) (awaitRoom func(context.Contex
 	}
 }
 
-// note records that a subscription wants more streams, and returns how many have lately.
-func (d *demand) note(subscription string, now time.Time) int {
+// askForStreams records that a subscription wants more streams, and returns how many have lately.
+func (d *demand) askForStreams(subscription string, now time.Time) int {
 	const lately = 5 * time.Second
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -13,10 +13,10 @@ func TestBusySubscriptionsShareTheStreams(t *testing.T) {
 	for busy, want := range map[int]int64{0: 24, 1: 12, 49: 1} {
 		shared := &demand{}
 		for i := range 30 {
-			shared.note(fmt.Sprint("quiet by now ", i), time.Now().Add(-time.Minute))
+			shared.askForStreams(fmt.Sprint("quiet by now ", i), time.Now().Add(-time.Minute))
 		}
 		for i := range busy {
-			shared.note(fmt.Sprint("busy ", i), time.Now().Add(time.Hour)) // so that they still count on a slow machine
+			shared.askForStreams(fmt.Sprint("busy ", i), time.Now().Add(time.Hour)) // so that they still count on a slow machine
 		}
 		p := &pull{client: &client{Options: Options{MaxStreams: 24}, demand: shared}}
 		p.streams.Store(1)

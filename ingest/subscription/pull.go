@@ -84,7 +84,7 @@ func (p *pull) streamsToAdd() int64 {
 	if mayBeCapped {
 		most = int64(p.client.MaxStreams)
 	} else if saturated {
-		most = int64(p.client.MaxStreams / p.client.demand.note(p.client.name, time.Now()))
+		most = int64(p.client.MaxStreams / p.client.demand.askForStreams(p.client.name, time.Now()))
 	}
 	return max(min(open, most-open), 0)
 }

@@ -234,7 +234,8 @@ func TestHistoryIsBoundedAndFitsTheChart(t *testing.T) {
 	random, status, now := rand.New(rand.NewPCG(1, 2)), taxiStatus(t), time.Now()
 	for range 400 {
 		p := &status.Pipelines[0]
-		if p.Received += random.Int64N(1 << random.IntN(30)); random.IntN(50) == 0 {
+		p.Received += random.Int64N(1 << random.IntN(30))
+		if random.IntN(50) == 0 {
 			p.Received = 0
 		}
 		now = now.Add(sampleEvery + time.Duration(random.IntN(1000)))
@@ -249,7 +250,8 @@ func TestHistoryIsBoundedAndFitsTheChart(t *testing.T) {
 	if got, want := len(h.of("taxi")), int(historySpan/sampleEvery); got != want {
 		t.Errorf("%d samples, want %d", got, want)
 	}
-	if h.record(now, daemon.Status{}); h.of("taxi") != nil {
+	h.record(now, daemon.Status{})
+	if h.of("taxi") != nil {
 		t.Error("a removed pipeline's samples are kept")
 	}
 }

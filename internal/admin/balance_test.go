@@ -86,7 +86,8 @@ func TestMetricsBalanceThroughFaultsAndARestart(t *testing.T) {
 		for range 200 {
 			serial++
 			event := fmt.Sprintf(`{"n":%d,"till":%d}`, serial, random.IntN(20))
-			switch send("written", event); random.IntN(12) {
+			send("written", event)
+			switch random.IntN(12) {
 			case 0:
 				send("duplicate", event)
 			case 1:

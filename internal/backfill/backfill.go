@@ -32,7 +32,7 @@ const Unlimited = -1
 type Options struct {
 	Layout *proto.Layout
 	Paths  []string
-	Files  files.Options // its Stderr also takes notes on the job
+	Files  files.Options // its Stderr also takes messages about the job
 	// State is a directory or a bucket's URL. It has a workspace for each table.
 	State string
 	// Budget is the disk space that waiting events may take; by default, a share of the disk.
@@ -92,7 +92,7 @@ func Run(ctx context.Context, o Options) (_ Result, err error) {
 	r.Again = r.Again && earlier == nil // or resuming such a job would write it once more
 	done, err := r.attempt(ctx, reader)
 	if errors.Is(err, errOtherInput) && r.rereadable() {
-		r.note("the files differ from those of the interrupted backfill, which had written nothing; starting over")
+		r.inform("the files differ from those of the interrupted backfill, which had written nothing; starting over")
 		reader.Close()
 		if reader, err = files.Open(o.Paths, o.Files); err == nil {
 			defer reader.Close()
@@ -104,7 +104,7 @@ func Run(ctx context.Context, o Options) (_ Result, err error) {
 	case err == nil && done.Chain == earlier.Chain:
 		return earlier.Result, nil
 	default:
-		r.note("the interrupted backfill ended with " + earlier.String())
+		r.inform("the interrupted backfill ended with " + earlier.String())
 	}
 	return done.Result, err
 }
@@ -126,7 +126,7 @@ func (r *run) finishEarlier(ctx context.Context) (_ *outcome, err error) {
 	if receipt == nil || receipt.Table != r.identity {
 		return nil, err
 	}
-	r.note(fmt.Sprintf("resuming: the interrupted backfill has %d events left to write", j.result().Held))
+	r.inform(fmt.Sprintf("resuming: the interrupted backfill has %d events left to write", j.result().Held))
 	if err := j.configure(nil); err != nil {
 		return nil, err
 	}
@@ -169,4 +169,4 @@ func (r *run) rereadable() bool {
 	})
 }
 
-func (r *run) note(text string) { fmt.Fprintln(r.Files.Stderr, text) }
+func (r *run) inform(text string) { fmt.Fprintln(r.Files.Stderr, text) }

@@ -118,12 +118,12 @@ func (r *run) jobFor(in *input) (*job, error) {
 	same := saved != nil && sameConfig(saved.Pipeline, r.Layout.Pipeline) && j.Head == want.Head && (j.Again || !want.Again)
 	switch sameTable := j.Table == want.Table; {
 	case same && sameTable && (j.Writing || r.Now.Sub(j.Started) < margin/2):
-		r.note(fmt.Sprintf("resuming: the interrupted backfill has the first %d records", j.streams.Records))
+		r.inform(fmt.Sprintf("resuming: the interrupted backfill has the first %d records", j.streams.Records))
 	case j.Writing && sameTable:
 		return nil, errors.Join(j.unfinished(), j.close())
 	default:
 		if !j.Started.IsZero() || !j.loads.Started.IsZero() {
-			r.note("starting over: an interrupted backfill had another input, config or table, and this table has none of its events")
+			r.inform("starting over: an interrupted backfill had another input, config or table, and this table has none of its events")
 			if err := j.discard(); err != nil {
 				return nil, err
 			}

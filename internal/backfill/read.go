@@ -147,7 +147,7 @@ func (r *reading) startEarly(ctx context.Context) error {
 			return err
 		}
 	}
-	r.note("the state has reached its budget or filled its disk, so writing starts now, and a key's day may become " +
+	r.inform("the state has reached its budget or filled its disk, so writing starts now, and a key's day may become " +
 		"several rows; `nestd compact` joins them")
 	return r.start(ctx)
 }

@@ -57,7 +57,7 @@ func hasStatus(err error, code int) bool {
 	return ok && rest.Code == code
 }
 
-// prepare makes the tables and views, and durably notes that the job may be in them from now on.
+// prepare makes the tables and views, and durably records that the job may be in them from now on.
 func (j *job) prepare(ctx context.Context) error {
 	if j.Writing {
 		return nil

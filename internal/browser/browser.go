@@ -17,7 +17,7 @@ import (
 )
 
 //go:embed looks.js
-var findFlaws string
+var findDefects string
 
 // Page is an open page. Its methods end the test if the browser fails.
 type Page struct {
@@ -88,8 +88,8 @@ func (p *Page) CheckLooks() {
 			})
 			p.check(err)
 			p.check(chromedp.Do(p.ctx, chromedp.EmulateViewport(width, 800)))
-			if flaws := p.Eval("(" + findFlaws + ")()"); flaws != "" {
-				p.t.Errorf("at %d px, %s:\n%s", width, scheme, flaws)
+			if defects := p.Eval("(" + findDefects + ")()"); defects != "" {
+				p.t.Errorf("at %d px, %s:\n%s", width, scheme, defects)
 			}
 			if dir := os.Getenv("NESTD_SCREENSHOTS"); dir != "" {
 				picture, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))

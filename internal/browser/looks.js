@@ -16,21 +16,21 @@ function () {
     Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 4;
 
   scrollTo(0, 0);
-  const flaws = [], boxes = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  const defects = [], boxes = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
   while (texts.nextNode()) {
     const text = texts.currentNode.data.trim(), element = texts.currentNode.parentElement;
     if (!text || !element.checkVisibility()) continue;
     const behind = backgrounds(element);
     const levels = [luminance(behind), luminance([...behind, getComputedStyle(element).color])];
-    if ((Math.max(...levels) + 0.05) / (Math.min(...levels) + 0.05) < 4.5) flaws.push(`low contrast: ${text}`);
+    if ((Math.max(...levels) + 0.05) / (Math.min(...levels) + 0.05) < 4.5) defects.push(`low contrast: ${text}`);
     const range = document.createRange();
     range.selectNode(texts.currentNode);
     for (const box of range.getClientRects()) {
-      if (box.left < 0 || box.right > document.documentElement.clientWidth) flaws.push(`cut off: ${text}`);
+      if (box.left < 0 || box.right > document.documentElement.clientWidth) defects.push(`cut off: ${text}`);
       const other = boxes.find(earlier => overlap(earlier.box, box));
-      if (other) flaws.push(`overlapping: ${other.text} and ${text}`);
+      if (other) defects.push(`overlapping: ${other.text} and ${text}`);
       boxes.push({box, text});
     }
   }
-  return [...new Set(flaws)].slice(0, 20).join("\n");
+  return [...new Set(defects)].slice(0, 20).join("\n");
 }

@@ -184,7 +184,8 @@ func (l *loader) structField(f *spec.Field, s section, in scope) {
 	}
 	f.Repeated = l.boolean(s.values["repeated"], false)
 	if n := s.values["from"]; n != nil {
-		if f.From = []spec.Path{l.path(n)}; f.From[0].Meta != "" {
+		f.From = []spec.Path{l.path(n)}
+		if f.From[0].Meta != "" {
 			l.fail(n, "%s is a single value, not an object; remove this from, and give it to one of the fields", string(f.From[0].Meta))
 		}
 	} else if f.Repeated {

@@ -74,11 +74,13 @@ func (l *loader) hashKey(n *yaml.Node) (key []byte) {
 		l.fail(n, "the key comes from exactly one place; %s", fix)
 	case env != nil:
 		text, _ := l.env(l.text(env))
-		if key = []byte(text); len(key) == 0 {
+		key = []byte(text)
+		if len(key) == 0 {
 			l.fail(env, "the environment variable named here is not set, or is empty; set it to a long random secret, and give only its name, without ${}")
 		}
 	default:
-		if key = bytes.TrimRight(l.namedFile(file, l.text(file)), "\r\n"); len(key) == 0 {
+		key = bytes.TrimRight(l.namedFile(file, l.text(file)), "\r\n")
+		if len(key) == 0 {
 			l.fail(file, "the file is empty; put a long random secret in it")
 		}
 	}

@@ -65,7 +65,8 @@ func (l *loader) rollups(n *yaml.Node, a *spec.Array, in scope) {
 func (l *loader) rollupOf(n *yaml.Node, r *spec.Rollup, arrays []*spec.Field) value.Type {
 	f, what := &spec.Field{Fields: arrays}, "an array, where a rollup's path starts"
 	for name := range strings.SplitSeq(l.literal(n), ".") {
-		if f = l.find(n, name, f.Fields, what); f == nil {
+		f = l.find(n, name, f.Fields, what)
+		if f == nil {
 			return 0
 		}
 		r.Of = append(r.Of, f.Name)

@@ -40,7 +40,8 @@ func (l *loader) window(n *yaml.Node) spec.Window {
 func OverrideWindow(w spec.Window, overrides string) (spec.Window, error) {
 	var seen []string
 	for override := range strings.SplitSeq(overrides, ",") {
-		if override = strings.TrimSpace(override); override == "" {
+		override = strings.TrimSpace(override)
+		if override == "" {
 			continue
 		}
 		key, text, hasKey := strings.Cut(override, "=")

@@ -53,10 +53,10 @@ func connectBucket(ctx context.Context, endpoints gcp.Endpoints, url string, log
 	return b, nil
 }
 
-// Outage is the call that has been failing for longest, if that is for more than a moment.
+// Outage is the call that has been failing for longest, if that is two seconds or more.
 func (b *Bucket) Outage() bucket.Trouble {
-	const moment = 2 * time.Second
-	if trouble := b.Trouble(); time.Since(trouble.Since) >= moment {
+	const shortest = 2 * time.Second
+	if trouble := b.Trouble(); time.Since(trouble.Since) >= shortest {
 		return trouble
 	}
 	return bucket.Trouble{}

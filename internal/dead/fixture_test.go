@@ -78,22 +78,22 @@ func (s *shop) pipeline(strict bool, more string) *spec.Pipeline {
 func (s *shop) receive(p *spec.Pipeline, texts ...string) {
 	store, err := window.Open(daemon.StoreOptions("", zap.NewNop()))
 	s.must(err)
-	unit, err := daemon.Connect(s.Context(), s.endpoints, ingest.Options{Config: p, Store: store}, p.Table)
+	runner, err := daemon.Connect(s.Context(), s.endpoints, ingest.Options{Config: p, Store: store}, p.Table)
 	s.must(err)
-	defer func() { s.must(unit.Close()) }()
+	defer func() { s.must(runner.Close()) }()
 	var batch proto.Batch
-	batch.Reset(time.Now(), unit.Layout().Streamable(time.Now()))
+	batch.Reset(time.Now(), runner.Layout().Streamable(time.Now()))
 	for _, text := range texts {
 		s.serial++
-		unit.Layout().NewMapper().Map(&proto.Message{
+		runner.Layout().NewMapper().Map(&proto.Message{
 			Data: []byte(text), ID: fmt.Append(nil, s.serial), PublishTime: published, Attributes: s.attributes,
 		}, &batch)
 	}
 	var in ingest.Input
 	in.Add(batch.Events, batch.Letters)
-	s.must(unit.Ingest(&in))
-	unit.Start(func(err error) { s.Error(err) })
-	s.must(unit.Flush(s.Context()))
+	s.must(runner.Ingest(&in))
+	runner.Start(func(err error) { s.Error(err) })
+	s.must(runner.Flush(s.Context()))
 }
 
 func (s *shop) box(p *spec.Pipeline) *Box {

@@ -148,7 +148,8 @@ func TestTheReportAccountsForEveryLine(t *testing.T) {
 			causes = append(causes, l.Cause)
 		}
 	}
-	if slices.Sort(causes); !slices.Equal(causes, []string{"bad_json", "bad_value", "bad_value", "over_limit", "reused_id"}) {
+	slices.Sort(causes)
+	if !slices.Equal(causes, []string{"bad_json", "bad_value", "bad_value", "over_limit", "reused_id"}) {
 		t.Errorf("the dead letters' causes are %q", causes)
 	}
 }

@@ -165,7 +165,7 @@ func (r *Reader) openFile(path string) error {
 		r.format = &jsonFile{objects: &objects{text: &r.text, holdsEvents: r.holdsEvents}}
 		return nil
 	}
-	r.format, err = newTable(&r.text, r.note)
+	r.format, err = newTable(&r.text, r.inform)
 	return err
 }
 
@@ -185,7 +185,7 @@ func (r *Reader) closeFile() {
 	r.file, r.format = nil, nil
 }
 
-func (r *Reader) note(text string) {
+func (r *Reader) inform(text string) {
 	r.progress.Clear()
 	fmt.Fprintf(r.options.Stderr, "%s: %s\n", r.record.File, text)
 }

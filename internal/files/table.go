@@ -28,7 +28,7 @@ type table struct {
 	named     int   // columns up to the last that has a name
 	unitsLine int64 // of a row of units below the header, or 0
 	sawShort  bool  // a row had fewer cells than the header
-	note      func(string)
+	inform    func(string)
 	out       jx.Writer
 }
 
@@ -37,7 +37,7 @@ type column struct {
 	key  []byte // the name in JSON, with its colon
 }
 
-func newTable(text *window, note func(string)) (fileFormat, error) {
+func newTable(text *window, inform func(string)) (fileFormat, error) {
 	separators := []byte("\t;,|") // the rarer in text, the sooner it wins a tie
 	if line := separatorLine.FindSubmatch(text.fill(headSize)); line != nil {
 		separators = []byte{line[1][0]}
@@ -48,9 +48,9 @@ func newTable(text *window, note func(string)) (fileFormat, error) {
 	}
 	head := firstBytes(text, headSize)
 	final := len(head) < headSize
-	t := &table{text: text, note: note}
+	t := &table{text: text, inform: inform}
 	if final && len(bytes.Trim(head, " \t\r\n,;")) == 0 {
-		note("the file is empty")
+		inform("the file is empty")
 		text.take(len(head))
 		return t, nil
 	}
@@ -62,7 +62,7 @@ func newTable(text *window, note func(string)) (fileFormat, error) {
 		return nil, err
 	}
 	if title := text.take(header.start); len(bytes.Trim(title, " \t\r\n,;")) > 0 {
-		note(fmt.Sprintf("the header is on line %d; the lines above it are taken for a title", text.line))
+		inform(fmt.Sprintf("the header is on line %d; the lines above it are taken for a title", text.line))
 	}
 	padded := bytes.Contains(head[header.start:header.end], []byte{separator, ' '})
 	body := head[header.end:]
@@ -70,7 +70,7 @@ func newTable(text *window, note func(string)) (fileFormat, error) {
 	t.row.escapes = usesEscapes(body, final, t.row)
 	rows := splitHead(body, final, t.row, headerRows)
 	if len(header.quoted) == len(header.cells) && hasRowNames(rows, len(header.cells)) {
-		note("the header is one name short, so the first column is taken for row names, and called column_1")
+		inform("the header is one name short, so the first column is taken for row names, and called column_1")
 		header.cells = slices.Insert(header.cells, 0, nil)
 	}
 	if err := t.name(header.cells); err != nil {
@@ -184,7 +184,7 @@ func (t *table) check(raw []byte) error {
 		return errors.New("the last row looks like totals, not an event: remove it")
 	case short && !t.sawShort:
 		t.sawShort = true
-		t.note(fmt.Sprintf("line %d has %d of the header's %d cells; the last columns of such rows are NULL", t.text.line, len(cells), t.named))
+		t.inform(fmt.Sprintf("line %d has %d of the header's %d cells; the last columns of such rows are NULL", t.text.line, len(cells), t.named))
 	}
 	return nil
 }

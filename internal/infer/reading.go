@@ -98,12 +98,12 @@ func (r *reading) try(s *scalar, t value.Token, at place) {
 	case r.spec.Type == value.Timestamp:
 		r.add(integerOf(r.wire))
 		if !r.pastMidnight {
-			r.noteClock(t)
+			r.recordClock(t)
 		}
 	}
 }
 
-func (r *reading) noteClock(t value.Token) {
+func (r *reading) recordClock(t value.Token) {
 	if r.asDate == nil {
 		spec := r.spec
 		spec.Type = value.Date

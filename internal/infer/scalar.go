@@ -76,7 +76,7 @@ func (s *scalar) observe(t value.Token, at place, d *dialect) {
 	}
 	s.values++
 	s.minLength, s.maxLength = min(s.minLength, len(t.Text)), max(s.maxLength, len(t.Text))
-	s.noteCharacters(start)
+	s.recordCharacters(start)
 	if t.Kind == value.KindString {
 		s.strings++
 		s.personal.add(start)
@@ -91,7 +91,7 @@ func (s *scalar) observe(t value.Token, at place, d *dialect) {
 	})
 }
 
-func (s *scalar) noteCharacters(text []byte) {
+func (s *scalar) recordCharacters(text []byte) {
 	for _, c := range text {
 		switch {
 		case 'a' <= c && c <= 'z':

@@ -178,7 +178,8 @@ const longestDay = 25 * time.Hour
 // lines gives the configured window, a whole-day one and the others, each once.
 func lines(configured spec.Window, overrides []string) ([]Line, error) {
 	whole := configured
-	if whole.Idle = 0; whole.MaxAge < longestDay {
+	whole.Idle = 0
+	if whole.MaxAge < longestDay {
 		whole.MaxAge = longestDay + time.Hour
 	}
 	if len(overrides) == 0 {

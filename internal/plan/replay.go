@@ -52,7 +52,7 @@ func (l *Line) replayIn(ctx context.Context, sorted *sorter, dir string, layout 
 		return err
 	}
 	defer func() { err = errors.Join(err, r.close()) }()
-	r.closed = r.noteDelays
+	r.closed = r.recordDelays
 	tick := tickFor(l.window)
 	err = sorted.each(func(e *proto.Event) error {
 		if at := e.Time().Truncate(tick); !at.Equal(r.now) || r.isFull() {
@@ -99,8 +99,8 @@ func (r *replay) advance(ctx context.Context, to time.Time) error {
 	}
 }
 
-// noteDelays takes a row to close no sooner than its newest event, which may lie later in the tick.
-func (r *replay) noteDelays(row window.Row) {
+// recordDelays takes a row to close no sooner than its newest event, which may lie later in the tick.
+func (r *replay) recordDelays(row window.Row) {
 	micros := func(body []byte) int64 { return (&proto.Event{Body: body}).Time().UnixMicro() }
 	closed := max(r.now.UnixMicro(), micros(row.Events[len(row.Events)-1]))
 	for _, body := range row.Events {

@@ -89,8 +89,8 @@ func spellWire(t value.Type, wire []byte) []byte {
 	text := strings.Trim(string(value.NewParser(value.Spec{Type: t}).AppendJSON(nil, wire)), `"`)
 	switch t { // AppendJSON's spellings parse
 	case value.Datetime:
-		moment, _ := time.Parse("2006-01-02T15:04:05", text)
-		text = strconv.FormatInt(moment.UnixMicro(), 10)
+		datetime, _ := time.Parse("2006-01-02T15:04:05", text)
+		text = strconv.FormatInt(datetime.UnixMicro(), 10)
 	case value.Time:
 		clock, _ := time.Parse(time.TimeOnly, text)
 		text = clock.Format("15:04:05.000000")

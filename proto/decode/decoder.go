@@ -91,7 +91,8 @@ func (d *Decoder) nextPart(t *Tape) (part, bool) {
 		if list == 0 {
 			return p, true
 		}
-		if p.err = d.envelope.open(t, list, MaxMessageEvents-d.events); p.err != nil {
+		p.err = d.envelope.open(t, list, MaxMessageEvents-d.events)
+		if p.err != nil {
 			return p, true
 		}
 	}

@@ -32,7 +32,8 @@ func (v *envelope) findList(t *Tape) (at int32) {
 		if t.Items[at].Kind != value.KindObject {
 			return 0
 		}
-		if at = t.member(at, key); at == 0 {
+		at = t.member(at, key)
+		if at == 0 {
 			return 0
 		}
 	}

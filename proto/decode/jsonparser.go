@@ -41,7 +41,8 @@ func checkEvent(kind value.Kind, text []byte) *Error {
 // readValue appends the JSON value that starts at s[i], and returns where it ends.
 func (t *Tape) readValue(s []byte, i int) (end int, err *Error) {
 	p := jsonParser{t, len(t.Items) + MaxValues, errNotJSON}
-	if end = p.read(s, i, nil, 0); end == bad {
+	end = p.read(s, i, nil, 0)
+	if end == bad {
 		return bad, p.err
 	}
 	return end, nil
@@ -95,19 +96,23 @@ func (p *jsonParser) readContainer(s []byte, i int, at int32, closer byte, depth
 	for more := byteAt(s, i) != closer; more; {
 		var key []byte
 		if closer == '}' {
-			if key, i = p.readString(s, i); i == bad {
+			key, i = p.readString(s, i)
+			if i == bad {
 				return bad
 			}
-			if i = skipSpace(s, i); byteAt(s, i) != ':' {
+			i = skipSpace(s, i)
+			if byteAt(s, i) != ':' {
 				return bad
 			}
 			i = skipSpace(s, i+1)
 		}
-		if i = p.read(s, i, key, depth); i == bad {
+		i = p.read(s, i, key, depth)
+		if i == bad {
 			return bad
 		}
 		i = skipSpace(s, i)
-		if more = byteAt(s, i) == ','; more {
+		more = byteAt(s, i) == ','
+		if more {
 			i = skipSpace(s, i+1)
 		} else if byteAt(s, i) != closer {
 			return bad
@@ -121,7 +126,8 @@ func (p *jsonParser) readString(s []byte, i int) (content []byte, end int) {
 	if byteAt(s, i) != '"' {
 		return nil, bad
 	}
-	if end = plainEnd(s, i+1); byteAt(s, end) == '"' {
+	end = plainEnd(s, i+1)
+	if byteAt(s, end) == '"' {
 		return s[i+1 : end], end + 1
 	}
 	for byteAt(s, end) == '\\' && end+2 <= len(s) {

@@ -46,7 +46,8 @@ func numberEnd(s []byte, i int) int {
 		i = digitsEnd(s, i+1)
 	}
 	if byteAt(s, i)|0x20 == 'e' {
-		if i++; byteAt(s, i) == '+' || byteAt(s, i) == '-' {
+		i++
+		if byteAt(s, i) == '+' || byteAt(s, i) == '-' {
 			i++
 		}
 		i = digitsEnd(s, i)

@@ -67,7 +67,8 @@ func (c *cursor) next(t *Tape) (part, bool) {
 	if end != bad && t.Items[root].Kind == value.KindNumber && end < len(c.text) && strings.IndexByte(" \t\r\n,]", c.text[end]) < 0 {
 		end = bad // the number is the start of something else, such as 2026-04-01
 	}
-	if c.at = end; end == bad {
+	c.at = end
+	if end == bad {
 		return part{}, false
 	}
 	return part{c.text[start:end], err}, true

@@ -97,13 +97,15 @@ func (s *splitter) readLine(t *Tape) (part, bool) {
 // loadSequence loads all the rest if that is valid, or else its first line. A line that is not valid counts as one value.
 func (s *splitter) loadSequence(t *Tape, rest, line []byte, limit int) (values, objects int, valid bool) {
 	if !s.byLine && len(trim(s.rest)) > 0 {
-		if values, objects, valid = s.sequence.load(rest, limit, t); valid {
+		values, objects, valid = s.sequence.load(rest, limit, t)
+		if valid {
 			s.rest = nil
 			return values, objects, true
 		}
 		s.byLine = true
 	}
-	if values, objects, valid = s.sequence.load(line, limit, t); !valid {
+	values, objects, valid = s.sequence.load(line, limit, t)
+	if !valid {
 		values = 1
 	}
 	return values, objects, valid

@@ -94,7 +94,8 @@ func checkRoundTrip(t testing.TB, p *Parser, wire []byte) {
 func eachSpelling(t testing.TB, visit func(column, text, want string)) {
 	var column string
 	for line := range strings.Lines(spellings) {
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case line == "" || line[0] == '#':
 		case strings.HasPrefix(line, "== "):
 			column = line[3:]

@@ -52,7 +52,8 @@ func newCache(capacity int64) *cache {
 func (c *cache) lookUp(t table, offset, length int64) (s *span, toFill []*span) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s = c.find(t, offset); s == nil {
+	s = c.find(t, offset)
+	if s == nil {
 		start := offset
 		if tail := max(t.size-minSpan, 0); offset > tail && c.isFree(t, tail, offset) {
 			start = tail // the footer is read first, then what precedes it

@@ -31,7 +31,7 @@ func (c client) call(ctx context.Context, bytes int64, attempt func(context.Cont
 		if err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrConflict) || errors.Is(err, ErrRefused) && !c.persistent {
 			return err
 		}
-		c.outage.note(trouble, err)
+		c.outage.track(trouble, err)
 		sleep(ctx, c.backoff(failures))
 	}
 	return context.Cause(ctx)
@@ -94,7 +94,7 @@ type outage struct {
 	calls map[*Trouble]struct{}
 }
 
-func (o *outage) note(call *Trouble, err error) {
+func (o *outage) track(call *Trouble, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	call.Err = err

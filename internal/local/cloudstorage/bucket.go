@@ -180,7 +180,8 @@ func (b *Bucket) Get(ctx context.Context, name string, offset, length int64) ([]
 
 func (b *Bucket) get(ctx context.Context, name string) (o object, _ error) {
 	err := b.call(ctx, Get, name, func() error {
-		if o = b.objects[name]; o.generation == 0 {
+		o = b.objects[name]
+		if o.generation == 0 {
 			return bucket.ErrNotFound
 		}
 		return nil

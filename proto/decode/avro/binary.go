@@ -226,7 +226,8 @@ func (r *binaryReader) readItem(n *node, depth int) (mismatch *decode.Mismatch) 
 	}
 	var key []byte
 	if n.kind == kindMap {
-		if key, mismatch = r.text(); mismatch != nil {
+		key, mismatch = r.text()
+		if mismatch != nil {
 			return mismatch
 		}
 	}

@@ -154,7 +154,8 @@ func (m *message) find(number protowire.Number, wire protowire.Type) int {
 	i := int(number) - 1 // where it is if the numbers have no gaps
 	if i >= len(m.numbers) || m.numbers[i] != number {
 		var found bool
-		if i, found = slices.BinarySearch(m.numbers, number); !found {
+		i, found = slices.BinarySearch(m.numbers, number)
+		if !found {
 			return -1
 		}
 	}

@@ -101,7 +101,8 @@ func findMessage(file protoreflect.FileDescriptor, name string) (protoreflect.Me
 	var found protoreflect.MessageDescriptor
 	scope := top
 	for part := range strings.SplitSeq(local, ".") {
-		if found = scope.ByName(protoreflect.Name(part)); found == nil {
+		found = scope.ByName(protoreflect.Name(part))
+		if found == nil {
 			break
 		}
 		scope = found.Messages()
