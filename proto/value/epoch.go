@@ -85,13 +85,17 @@ func (p *Parser) convertEpoch(micros int64) (int64, error) {
 	return micros / microsPerDay, nil
 }
 
-// scanDays reads a count of days, whose decimal mark may be a comma.
-func (p *Parser) scanDays(d *decimal, text []byte) bool {
-	if whole, fraction, found := bytes.Cut(text, []byte(",")); found && p.spec.Unit == UnitSpreadsheet {
-		p.scratch = append(append(append(p.scratch[:0], whole...), '.'), fraction...)
-		text = p.scratch
+// scanCount reads an epoch number or a count of days. A comma is its decimal mark, where it cannot mark thousands.
+func (p *Parser) scanCount(d *decimal, text []byte) bool {
+	if d.scan(text) {
+		return true
 	}
-	return d.scan(text)
+	whole, fraction, found := bytes.Cut(text, []byte(","))
+	if !found || len(whole) <= len("-999") && p.spec.Unit != UnitSpreadsheet {
+		return false
+	}
+	p.scratch = append(append(append(p.scratch[:0], whole...), '.'), fraction...)
+	return d.scan(p.scratch)
 }
 
 // readDays converts a count of days. It rounds to milliseconds, because spreadsheets keep the fraction as a float.

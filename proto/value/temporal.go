@@ -62,10 +62,10 @@ func (p *Parser) readStandard(t Token) (int64, error) {
 		return p.convert(&s.civil)
 	}
 	var d decimal
-	if (p.spec.Unit == UnitDays || p.spec.Unit == UnitSpreadsheet) && p.scanDays(&d, t.Text) {
+	if (p.spec.Unit == UnitDays || p.spec.Unit == UnitSpreadsheet) && p.scanCount(&d, t.Text) {
 		return p.readDays(&d)
 	}
-	if dashedYear := s.peek(4) == '-' && isDigit(s.peek(3)); dashedYear || !d.scan(t.Text) {
+	if dashedYear := s.peek(4) == '-' && isDigit(s.peek(3)); dashedYear || !p.scanCount(&d, t.Text) {
 		if err := s.scanMoment(); err != nil {
 			return 0, err
 		}
