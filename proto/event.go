@@ -2,6 +2,7 @@ package proto
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"time"
 
@@ -94,8 +95,8 @@ func (s source) String() string {
 	return s[0].String()
 }
 
-// find returns the first item that is not NULL, or 0.
-func (e *event) find(s source) int32 {
+// find returns the first item that is not NULL, or 0. A zero that a schema implied gives way to a value that was sent.
+func (e *event) find(s source) (implied int32) {
 	for i := range s {
 		var at int32
 		if n := s[i].node; n != nil {
@@ -107,11 +108,13 @@ func (e *event) find(s source) int32 {
 		case at == 0:
 		case it.Kind == value.KindNull, e.nulls != nil && e.isNullText(at), s[i].yields && e.isBlank(at):
 			it.Mark |= taken
+		case it.Implied:
+			implied = cmp.Or(implied, at)
 		default:
 			return at
 		}
 	}
-	return 0
+	return implied
 }
 
 // take marks the item that find gave as stored. The same value under an older name is taken with it;

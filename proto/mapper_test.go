@@ -124,3 +124,20 @@ func TestEnumIsRebuiltForBothItsColumns(t *testing.T) {
 	decoded := map[string]string{decode.DecodedAttribute: decode.DecodedEvent}
 	checkRebuilt(t, l, onlyEvent(t, encodeMessage(l, Message{Data: []byte(`{"at":1780272000,"colour":{"@enum":["RED",2]}}`), Attributes: decoded})))
 }
+
+func TestASentValueWinsOverAnImpliedZero(t *testing.T) {
+	l := newLayout(t, "time: at\nlatest: {cents: {type: INT64, also: amount}}")
+	for fields, want := range map[string]string{
+		`"cents":{"@default":0},"amount":250`:            `"cents":250`,
+		`"cents":{"@default":0},"amount":{"@default":0}`: `"cents":0`,
+		`"cents":0,"amount":250`:                         `"cents":0`,
+	} {
+		data := []byte(`{"at":1780272000,` + fields + `}`)
+		e := onlyEvent(t, encodeMessage(l, Message{Data: data, Attributes: map[string]string{decode.DecodedAttribute: decode.DecodedEvent}}))
+		row, _ := foldEvents(t, l, e)
+		if got := decoderOf(t, l.Row).json(t, row); !strings.Contains(got, want) {
+			t.Errorf("%s gives %s, want %s", fields, got, want)
+		}
+		checkRebuilt(t, l, e)
+	}
+}
