@@ -2,6 +2,7 @@ package expr
 
 import (
 	"bytes"
+	"cmp"
 	"reflect"
 	"strconv"
 	"strings"
@@ -24,12 +25,14 @@ type document struct {
 	exact bool       // a number with a fraction is a decimal, not a double
 	root  object
 
-	converted map[int32]ref.Val // lists and whole objects, so that a loop does not convert one again at each step
+	converted map[int32]ref.Val     // lists and whole objects, so that a loop does not convert one again at each step
+	indexes   map[int32]memberIndex // of large objects
 }
 
 func (d *document) reset(tape *decode.Tape, nulls nullTester, exact bool) {
 	d.tape, d.nulls, d.exact, d.root = tape, nulls, exact, object{d, 0}
 	clear(d.converted)
+	clear(d.indexes)
 }
 
 func (d *document) isNull(i int32) bool {
@@ -105,6 +108,47 @@ func (d *document) container(i int32) ref.Val {
 	return result
 }
 
+// member finds a member of an object, or gives 0.
+func (d *document) member(object int32, name string) (found int32) {
+	const fewMembers = 1000
+	items, passed := d.tape.Items, 0
+	for i := object + 1; i < items[object].End; i = items[i].End {
+		if string(items[i].Key) == name {
+			return i
+		}
+		if found == 0 && len(items[i].Key) == len(name) && strings.EqualFold(string(items[i].Key), name) {
+			found = i
+		}
+		if passed++; passed > fewMembers { // a loop that looks up keys would take quadratic time
+			index := d.indexOf(object)
+			return cmp.Or(index.exact[name], index.lower[strings.ToLower(name)])
+		}
+	}
+	return found
+}
+
+// memberIndex has the first member of an object for each key, and for each key in lower case.
+type memberIndex struct{ exact, lower map[string]int32 }
+
+func (d *document) indexOf(object int32) memberIndex {
+	index, known := d.indexes[object]
+	if known {
+		return index
+	}
+	index = memberIndex{map[string]int32{}, map[string]int32{}}
+	items := d.tape.Items
+	for i := object + 1; i < items[object].End; i = items[i].End {
+		key := string(items[i].Key)
+		lower := strings.ToLower(key)
+		index.exact[key], index.lower[lower] = cmp.Or(index.exact[key], i), cmp.Or(index.lower[lower], i)
+	}
+	if d.indexes == nil {
+		d.indexes = map[int32]memberIndex{}
+	}
+	d.indexes[object] = index
+	return index
+}
+
 // orderedMap is a map whose keys come in a fixed order, so that a loop over it gives the same result at each delivery.
 type orderedMap struct {
 	traits.Mapper
@@ -121,23 +165,11 @@ type object struct {
 
 // Find matches a key as a column's path does: exactly, or else ignoring case.
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
-	const manyItems = 1000
 	name, ok := key.(types.String)
-	items, found := o.document.tape.Items, int32(0)
-	if items[o.item].End-o.item > manyItems { // a loop over its keys would take quadratic time
-		if member, exact := o.whole().Find(key); exact {
-			return member, true
-		}
+	if !ok {
+		return nil, false
 	}
-	for i := o.item + 1; ok && i < items[o.item].End; i = items[i].End {
-		if string(items[i].Key) == string(name) {
-			found = i
-			break
-		}
-		if found == 0 && len(items[i].Key) == len(name) && strings.EqualFold(string(items[i].Key), string(name)) {
-			found = i
-		}
-	}
+	found := o.document.member(o.item, string(name))
 	if found == 0 || o.document.isNull(found) {
 		return nil, false
 	}

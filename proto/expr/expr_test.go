@@ -101,7 +101,7 @@ func TestValues(t *testing.T) {
 			"absent * price": "NULL", "coalesce(absent, event.none, price)": "0.1", `numeric("1.50") * 2`: "3",
 			"price / 0": "error: it divides by zero", "price * event.huge * 100": "error: ", `numeric(event.secret)`: "error: a value cannot be converted",
 		},
-		value.BigNumeric: {"event.huge + 1": "123456789012345678901234567891"},
+		value.BigNumeric: {"event.huge + 1": "123456789012345678901234567891", "miles * 0.07 + 0.1": "0.275"},
 		value.Int64: {
 			"event.cents / quantity": "83", "int(refund)": "-3", "round(miles)": "3", "math.round(event.cents)": "250", "round(1250, -2)": "1300",
 			"tags.size()": "2", "raw.n + 1": "8", "at.getHours()": "10", "absent == 0 ? null : 1": "NULL", "quantity == 3 ? null : 1": "NULL",
@@ -164,6 +164,27 @@ func TestConditions(t *testing.T) {
 	p, _ := CompileCondition("event.cents", nil)
 	if _, err := e.Matches(p); !errors.Is(err, errNotBool) {
 		t.Errorf("a number as a condition gives %v", err)
+	}
+}
+
+func TestLookupsInALargeObject(t *testing.T) {
+	const members = 100_000
+	event := []byte(`{"m":{"Twin":1,"twin":2`)
+	for i := range members {
+		event = fmt.Appendf(event, `,"Key%d":%d`, i, i)
+	}
+	in := newInput(t)
+	in.tape.Reset()
+	if err := in.tape.ReadJSON(append(event, "}}"...)); err != nil {
+		t.Fatal(err)
+	}
+	for source, want := range map[string]string{
+		"event.m.twin": "2", "event.m.TWIN": "1", "event.m.key99999": "99999", "event.m.absent": "NULL",
+		`lists.range(30000).exists(i, string(i) in event.m) ? 1 : 0`: "0",
+	} {
+		if got := evaluate(t, in, source, value.Int64); got != want {
+			t.Errorf("%s gives %s, want %s", source, got, want)
+		}
 	}
 }
 

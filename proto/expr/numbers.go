@@ -50,7 +50,7 @@ var arithmetics = map[string]arithmetic{
 	operators.Modulo:   {decimals.Rem, traits.ModderType, func(a, b ref.Val) ref.Val { return a.(traits.Modder).Modulo(b) }},
 }
 
-// apply is exact if either number is a decimal. Otherwise an integer beside a double becomes one.
+// apply is exact if either number or the column is a decimal. Otherwise an integer beside a double becomes one.
 func (op arithmetic) apply(a, b ref.Val, result value.Type) ref.Val {
 	if isNumber(a) && isNumber(b) {
 		divides := op.trait == traits.DividerType || op.trait == traits.ModderType
@@ -60,9 +60,10 @@ func (op arithmetic) apply(a, b ref.Val, result value.Type) ref.Val {
 		integers := a.Type() == types.IntType && b.Type() == types.IntType
 		fractional := op.trait == traits.DividerType && keepsFractions(result)
 		converts := a.Type() != b.Type() || integers && fractional
+		inexact := converts || a.Type() == types.DoubleType
 		switch {
-		case a.Type() == decimalType || b.Type() == decimalType || converts && isDecimal(result),
-			op.trait == traits.ModderType && (converts || a.Type() == types.DoubleType): // CEL has no remainder of doubles
+		case a.Type() == decimalType || b.Type() == decimalType, inexact && isDecimal(result),
+			inexact && op.trait == traits.ModderType: // CEL has no remainder of doubles
 			return op.applyExactly(a, b)
 		case converts:
 			a, b = a.ConvertToType(types.DoubleType), b.ConvertToType(types.DoubleType)
