@@ -9,12 +9,19 @@ import (
 	"nestd/proto/spec"
 )
 
+// levelLoader reads the tree of a row's arrays and groups, with their rollups.
+type levelLoader struct {
+	*nodeReader
+	columns       *columnLoader
+	rollupColumns map[*spec.Array][]*spec.Field // the name and type of each rollup
+}
+
 // level reads the key, latest and arrays of a pipeline or of a group.
-func (l *loader) level(a *spec.Array, s section, in scope) {
-	a.Key = l.key(s.values["key"], in)
+func (l *levelLoader) level(a *spec.Array, s section, in scope) {
+	a.Key = l.columns.key(s.values["key"], in)
 	latest := in
 	latest.inLatest = true
-	a.Latest = l.fields(s.values["latest"], latest)
+	a.Latest = l.columns.fields(s.values["latest"], latest)
 	entries := l.entries(s.values["arrays"], "arrays, each under its name")
 	for _, e := range entries {
 		a.Arrays = append(a.Arrays, l.array(e, in))
@@ -27,14 +34,14 @@ func (l *loader) level(a *spec.Array, s section, in scope) {
 	}
 }
 
-func (l *loader) array(e entry, in scope) *spec.Array {
+func (l *levelLoader) array(e entry, in scope) *spec.Array {
 	s := l.section(e.value, arraySection)
-	a := &spec.Array{Name: l.declare(e.key, in), When: l.match(s.values["when"]), Description: l.description(s.values["description"])}
+	a := &spec.Array{Name: l.columns.declare(e.key, in), When: l.columns.match(s.values["when"]), Description: l.description(s.values["description"])}
 	groupKey := firstKey(s, "key", "gap", "latest", "arrays", "rollups")
 	switch fields := s.values["fields"]; {
 	case groupKey == "":
 		if n := l.need(s, "fields", "fields: with the array's "+columnsAndTypes); n != nil {
-			a.Fields = l.members(n, in.inner())
+			a.Fields = l.columns.members(n, in.inner())
 		}
 	case fields != nil:
 		l.fail(s.values[groupKey], "an array with fields has an element for each event, so it takes no %s; for a group, give it key or gap, and move fields into arrays: {events: {fields: …}}", groupKey)
@@ -51,7 +58,7 @@ func firstKey(s section, keys ...string) string {
 	return ""
 }
 
-func (l *loader) group(a *spec.Array, s section, in scope) {
+func (l *levelLoader) group(a *spec.Array, s section, in scope) {
 	if in.depth >= maxDepth { // its arrays need one more
 		l.fail(s.node, "this group's arrays would be nested deeper than BigQuery's 15 levels; merge two groups, with both keys")
 		return
@@ -70,7 +77,7 @@ func (l *loader) group(a *spec.Array, s section, in scope) {
 	}
 }
 
-func (l *loader) gap(n *yaml.Node) time.Duration {
+func (l *levelLoader) gap(n *yaml.Node) time.Duration {
 	if n == nil {
 		return 0
 	}

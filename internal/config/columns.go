@@ -19,6 +19,12 @@ const (
 	maxColumns    = 10000
 )
 
+// columnLoader reads how values are taken from an event: columns, the time and conditions.
+type columnLoader struct {
+	*nodeReader
+	expressions *expressionChecker
+}
+
 // scope is the table's top level, or the inside of one STRUCT.
 type scope struct {
 	names    map[string]string // what holds each name, by lower-case name
@@ -37,7 +43,7 @@ func (s scope) inner() scope {
 var notInName = regexp.MustCompile(`[^\pL\pN\pM\p{Pc}\p{Pd} &%=+:'<>#|]`)
 
 // declare takes the name in n for a column of the scope.
-func (l *loader) declare(n *yaml.Node, in scope) string {
+func (l *columnLoader) declare(n *yaml.Node, in scope) string {
 	name := n.Value
 	const rename = "rename the column, and read the event's field with from"
 	switch holder := in.names[strings.ToLower(name)]; {
@@ -62,7 +68,7 @@ func (l *loader) declare(n *yaml.Node, in scope) string {
 
 const columnsAndTypes = "columns and their types, such as fare: FLOAT64"
 
-func (l *loader) key(n *yaml.Node, top scope) (fields []*spec.Field) {
+func (l *columnLoader) key(n *yaml.Node, top scope) (fields []*spec.Field) {
 	entries := l.entries(n, columnsAndTypes)
 	for _, e := range entries {
 		before := l.count
@@ -80,7 +86,7 @@ func (l *loader) key(n *yaml.Node, top scope) (fields []*spec.Field) {
 }
 
 // members reads the fields of a STRUCT.
-func (l *loader) members(n *yaml.Node, in scope) []*spec.Field {
+func (l *columnLoader) members(n *yaml.Node, in scope) []*spec.Field {
 	if in.depth > maxDepth {
 		l.fail(n, "these columns are nested deeper than BigQuery's 15 levels; flatten them with dotted paths, or use a JSON column")
 		return nil
@@ -91,7 +97,7 @@ func (l *loader) members(n *yaml.Node, in scope) []*spec.Field {
 	return l.fields(n, in)
 }
 
-func (l *loader) fields(n *yaml.Node, in scope) (fields []*spec.Field) {
+func (l *columnLoader) fields(n *yaml.Node, in scope) (fields []*spec.Field) {
 	entries := l.entries(n, columnsAndTypes)
 	for _, e := range entries {
 		fields = append(fields, l.field(e, entries, in))
@@ -99,7 +105,7 @@ func (l *loader) fields(n *yaml.Node, in scope) (fields []*spec.Field) {
 	return fields
 }
 
-func (l *loader) field(e entry, beside []entry, in scope) *spec.Field {
+func (l *columnLoader) field(e entry, beside []entry, in scope) *spec.Field {
 	f := &spec.Field{Name: l.declare(e.key, in)}
 	s := section{node: e.value, values: map[string]*yaml.Node{"type": e.value}}
 	if e.value.Kind == yaml.MappingNode {
@@ -129,15 +135,15 @@ func (l *loader) field(e entry, beside []entry, in scope) *spec.Field {
 	if s.values["expr"] != nil {
 		l.computed(f, s)
 	} else {
-		l.checkFrom(f.Name, s.values["from"], beside)
+		l.expressions.checkFrom(f.Name, s.values["from"], beside)
 		l.source(f, s, in)
 	}
 	return f
 }
 
-func (l *loader) computed(f *spec.Field, s section) {
+func (l *columnLoader) computed(f *spec.Field, s section) {
 	f.Expr = l.text(s.values["expr"])
-	l.exprNodes[&f.Expr] = s.values["expr"]
+	l.expressions.nodes[&f.Expr] = s.values["expr"]
 	for _, key := range []string{"from", "also", "clearable"} {
 		if n := s.values[key]; n != nil {
 			l.fail(n, "a column with expr is computed, so it takes no %s; remove one of the two", key)
@@ -149,7 +155,7 @@ func (l *loader) computed(f *spec.Field, s section) {
 	l.spelling(f, s)
 }
 
-func (l *loader) description(n *yaml.Node) string {
+func (l *nodeReader) description(n *yaml.Node) string {
 	const maxLength = 1024
 	if n == nil {
 		return ""
@@ -163,7 +169,7 @@ func (l *loader) description(n *yaml.Node) string {
 
 var policyTagName = regexp.MustCompile(`^projects/[^/]+/locations/[^/]+/taxonomies/[^/]+/policyTags/[^/]+$`)
 
-func (l *loader) policyTags(n *yaml.Node) (tags []string) {
+func (l *columnLoader) policyTags(n *yaml.Node) (tags []string) {
 	for i, item := range items(n) {
 		tag := l.text(item)
 		if i > 0 {
@@ -176,7 +182,7 @@ func (l *loader) policyTags(n *yaml.Node) (tags []string) {
 	return tags
 }
 
-func (l *loader) structField(f *spec.Field, s section, in scope) {
+func (l *columnLoader) structField(f *spec.Field, s section, in scope) {
 	for _, key := range []string{"type", "also", "format", "unit", "required", "currency", "expr", "clearable", "policy_tags"} {
 		if n := s.values[key]; n != nil {
 			l.fail(n, "a column with fields is a STRUCT, which takes no %s; remove it, or move it to one of the fields", key)
@@ -198,7 +204,7 @@ func (l *loader) structField(f *spec.Field, s section, in scope) {
 }
 
 // source reads where a scalar's values come from and how they are spelled.
-func (l *loader) source(f *spec.Field, s section, in scope) {
+func (l *columnLoader) source(f *spec.Field, s section, in scope) {
 	from := items(s.values["also"])
 	if n := s.values["from"]; n != nil {
 		from = append([]*yaml.Node{n}, from...)
@@ -219,7 +225,7 @@ func (l *loader) source(f *spec.Field, s section, in scope) {
 	l.spelling(f, s)
 }
 
-func (l *loader) spelling(f *spec.Field, s section) {
+func (l *columnLoader) spelling(f *spec.Field, s section) {
 	if n := s.values["format"]; n != nil {
 		f.Format = l.text(n)
 		l.checkSpec(n, f)
@@ -234,7 +240,7 @@ func (l *loader) spelling(f *spec.Field, s section) {
 	}
 }
 
-func (l *loader) checkSpec(n *yaml.Node, f *spec.Field) {
+func (l *columnLoader) checkSpec(n *yaml.Node, f *spec.Field) {
 	if len(f.From) == 1 && f.From[0].Meta == spec.PublishTime {
 		l.fail(n, "@publish_time is already a time; remove the format or unit")
 	} else if f.Type != 0 {
@@ -244,7 +250,7 @@ func (l *loader) checkSpec(n *yaml.Node, f *spec.Field) {
 
 var arrayType = regexp.MustCompile(`(?i)^ARRAY\s*<\s*(.*?)\s*>$`)
 
-func (l *loader) columnType(n *yaml.Node) (t value.Type, repeated bool) {
+func (l *columnLoader) columnType(n *yaml.Node) (t value.Type, repeated bool) {
 	if isNull(n) || n.Kind != yaml.ScalarNode {
 		l.fail(n, "the column has no type; write one such as STRING, or ARRAY<STRING> for a list")
 		return 0, false

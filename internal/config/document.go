@@ -16,8 +16,14 @@ import (
 	"nestd/proto/spec"
 )
 
+// documentReader turns a file's text into nodes.
+type documentReader struct {
+	*nodeReader
+	env Env
+}
+
 // document parses a file into a tree with no aliases, merge keys, repeated keys or variables left in it.
-func (l *loader) document(text []byte) *yaml.Node {
+func (l *documentReader) document(text []byte) *yaml.Node {
 	start := position{1, 1}
 	if len(text) > maxFileSize {
 		l.failAt(start, "the file is over 4MiB, too large for a config; check that this is the right file")
@@ -33,7 +39,7 @@ func (l *loader) document(text []byte) *yaml.Node {
 	case len(roots) > 1:
 		l.fail(roots[1], "a second YAML document starts here; keep one, and put every pipeline under its pipelines")
 	default:
-		r := resolver{loader: l, weights: map[*yaml.Node]int{}}
+		r := resolver{documentReader: l, weights: map[*yaml.Node]int{}}
 		return r.resolve(roots[0], true)
 	}
 	return nil
@@ -74,7 +80,7 @@ var (
 
 // syntaxError blames the first line at which the file fails in this way. The parser's own line number is that of
 // the enclosing block, if it gives one at all.
-func (l *loader) syntaxError(text []byte, err error) {
+func (l *documentReader) syntaxError(text []byte, err error) {
 	lines := slices.Collect(bytes.Lines(text))
 	i := sort.Search(len(lines)-1, func(i int) bool {
 		_, sooner := decode(bytes.Join(lines[:i+1], nil))
@@ -109,7 +115,7 @@ const (
 )
 
 type resolver struct {
-	*loader
+	*documentReader
 	weights map[*yaml.Node]int // of anchored nodes
 	total   int
 }

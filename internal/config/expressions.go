@@ -17,9 +17,16 @@ import (
 // maxExpressions bounds the time that a config takes to load, since each expression is checked against all its columns.
 const maxExpressions = 500
 
+// expressionChecker finds the mistakes in a pipeline's expressions, and their places in the file.
+type expressionChecker struct {
+	*nodeReader
+	fileText string
+	nodes    map[*string]*yaml.Node // by the address of each expression in the pipeline at hand
+}
+
 // checkExpressions compiles a pipeline's expressions, and looks for columns that are computed from each other.
-func (l *loader) checkExpressions(n *yaml.Node, p *spec.Pipeline) {
-	if len(l.exprNodes) > maxExpressions {
+func (l *expressionChecker) checkExpressions(n *yaml.Node, p *spec.Pipeline) {
+	if len(l.nodes) > maxExpressions {
 		l.fail(n, "pipeline %s has over 500 expressions; compute the others in a view", quote(p.Name))
 		return
 	}
@@ -27,7 +34,7 @@ func (l *loader) checkExpressions(n *yaml.Node, p *spec.Pipeline) {
 	for _, e := range expressions {
 		program, err := expr.CompileSpec(e, func(*spec.Field) protowire.Number { return 0 })
 		if mistake, ok := errors.AsType[*expr.Error](err); ok {
-			l.failAt(l.locate(l.exprNodes[e.Source], mistake), "%s", mistake.Message)
+			l.failAt(l.locate(l.nodes[e.Source], mistake), "%s", mistake.Message)
 			continue
 		}
 		for _, i := range program.Columns {
@@ -36,7 +43,7 @@ func (l *loader) checkExpressions(n *yaml.Node, p *spec.Pipeline) {
 	}
 	for _, e := range expressions {
 		if e.Column != nil && needs(e.Column, e.Column, inputs, map[*spec.Field]bool{}) {
-			l.fail(l.exprNodes[e.Source], "column %s is computed from columns that need it in turn; read the event's own field instead, as event.NAME", quote(e.Column.Name))
+			l.fail(l.nodes[e.Source], "column %s is computed from columns that need it in turn; read the event's own field instead, as event.NAME", quote(e.Column.Name))
 			return
 		}
 	}
@@ -51,7 +58,7 @@ func needs(f, target *spec.Field, inputs map[*spec.Field][]*spec.Field, seen map
 }
 
 // locate finds a mistake in the file. Where YAML's escapes or folding changed the text, it gives the expression's start.
-func (l *loader) locate(n *yaml.Node, mistake *expr.Error) position {
+func (l *expressionChecker) locate(n *yaml.Node, mistake *expr.Error) position {
 	sourceLines, fileLines := strings.Split(n.Value, "\n"), strings.Split(l.fileText, "\n")
 	line, from := n.Line+mistake.Line-1, n.Column-1
 	if n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
@@ -82,7 +89,7 @@ func isHeading(from, column string) bool {
 }
 
 // checkFrom refuses a from that is meant as an expression, and so would never find a value.
-func (l *loader) checkFrom(column string, n *yaml.Node, beside []entry) {
+func (l *expressionChecker) checkFrom(column string, n *yaml.Node, beside []entry) {
 	if n == nil || n.Kind != yaml.ScalarNode || isHeading(n.Value, column) {
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"path/filepath"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -13,7 +14,14 @@ import (
 	"nestd/proto/value"
 )
 
-func (l *loader) hash(s section, p *spec.Pipeline) *spec.Hash {
+// privacyLoader reads what a pipeline hashes and ignores.
+type privacyLoader struct {
+	*nodeReader
+	env    Env
+	folder string // where the names of other files start
+}
+
+func (l *privacyLoader) hash(s section, p *spec.Pipeline) *spec.Hash {
 	paths := items(s.values["hash"])
 	if len(paths) == 0 {
 		if n := s.values["hash_key"]; n != nil {
@@ -45,7 +53,7 @@ func (l *loader) hash(s section, p *spec.Pipeline) *spec.Hash {
 }
 
 // checkHashed refuses a path whose hash could not be read where the config needs its value.
-func (l *loader) checkHashed(n *yaml.Node, path spec.Path, p *spec.Pipeline) {
+func (l *privacyLoader) checkHashed(n *yaml.Node, path spec.Path, p *spec.Pipeline) {
 	hashed := func(from spec.Path) bool { return from.Under(path) }
 	if path.Meta == spec.MessageID || path.Meta == spec.PublishTime {
 		l.fail(n, "%s comes from Pub/Sub and cannot be hashed; remove it from hash", string(path.Meta))
@@ -62,7 +70,7 @@ func (l *loader) checkHashed(n *yaml.Node, path spec.Path, p *spec.Pipeline) {
 }
 
 // hashKey never quotes the node, since a key may have been pasted there by mistake.
-func (l *loader) hashKey(n *yaml.Node) (key []byte) {
+func (l *privacyLoader) hashKey(n *yaml.Node) (key []byte) {
 	const fix = "write hash_key: {env: NAME} or hash_key: {file: PATH}"
 	if n.Kind != yaml.MappingNode {
 		l.fail(n, "the key itself does not belong in the config; %s", fix)
@@ -85,4 +93,18 @@ func (l *loader) hashKey(n *yaml.Node) (key []byte) {
 		}
 	}
 	return key
+}
+
+// namedFile reads the file that the config names at n. A relative name starts at the config's folder.
+func (l *privacyLoader) namedFile(n *yaml.Node, name string) []byte {
+	if !filepath.IsAbs(name) {
+		name = filepath.Join(l.folder, name)
+	}
+	text, err := readFile(name)
+	if err != nil {
+		l.fail(n, "%s; give a file's path, from the config's folder", err.Error())
+	} else if len(text) > maxFileSize {
+		l.fail(n, "%s is over 4MiB; check that this is the right file", quote(name))
+	}
+	return text
 }

@@ -13,7 +13,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"nestd/proto/spec"
 	"nestd/window/bucket"
 )
 
@@ -44,31 +43,16 @@ func readFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
 }
 
-// namedFile reads the file that the config names at n. A relative name starts at the config's folder.
-func (l *loader) namedFile(n *yaml.Node, name string) []byte {
-	if !filepath.IsAbs(name) {
-		name = filepath.Join(l.folder, name)
-	}
-	text, err := readFile(name)
-	if err != nil {
-		l.fail(n, "%s; give a file's path, from the config's folder", err.Error())
-	} else if len(text) > maxFileSize {
-		l.fail(n, "%s is over 4MiB; check that this is the right file", quote(name))
-	}
-	return text
-}
-
 // Parse reads a config. Its error has a line for each problem: "name:LINE:COLUMN: what is wrong; the fix".
 // A nil env has no variables.
 func Parse(name string, text []byte, env Env) (*Config, error) {
 	if env == nil {
 		env = func(string) (string, bool) { return "", false }
 	}
-	l := &loader{
-		env: env, folder: filepath.Dir(name), tables: map[string]string{},
-		fileText: string(text), exprNodes: map[*string]*yaml.Node{}, rollupColumns: map[*spec.Array][]*spec.Field{},
-	}
-	if root := l.document(text); !l.failed() {
+	nodes := &nodeReader{}
+	l := &loader{nodeReader: nodes, env: env, pipelines: newPipelineLoader(nodes, env, filepath.Dir(name), string(text))}
+	root := (&documentReader{nodes, env}).document(text)
+	if !l.failed() {
 		l.root(root)
 	}
 	if l.failed() {
@@ -77,26 +61,19 @@ func Parse(name string, text []byte, env Env) (*Config, error) {
 	return &l.config, nil
 }
 
-// loader walks a file's nodes. Its methods note problems and go on with zero values, so that one run finds several.
+// loader reads the keys at the top of a file.
 type loader struct {
-	problems
-	env    Env
-	config Config
-
-	stateIsNone bool // and not just missing or wrong
-
-	fileText string
-	folder   string // where the names of other files start
-
-	tables        map[string]string             // the pipeline that has each table, by full name
-	exprNodes     map[*string]*yaml.Node        // by the address of each expression in the pipeline at hand
-	rollupColumns map[*spec.Array][]*spec.Field // the name and type of each rollup
+	*nodeReader
+	env       Env
+	pipelines *pipelineLoader
+	config    Config
 }
 
 func (l *loader) root(n *yaml.Node) {
 	s := l.section(n, topSection)
 	if n := l.need(s, "project", "project: my-project"); n != nil {
 		l.config.Project = l.project(n, l.text(n))
+		l.pipelines.defaultProject = l.config.Project
 	}
 	if n := l.need(s, "state", "state: /var/lib/nestd (a directory on a persistent disk) or state: none"); n != nil {
 		l.config.State = l.state(n)
@@ -123,7 +100,7 @@ func (l *loader) root(n *yaml.Node) {
 			return
 		}
 		names[strings.ToLower(name)] = true
-		l.config.Pipelines = append(l.config.Pipelines, l.pipeline(e))
+		l.config.Pipelines = append(l.config.Pipelines, l.pipelines.pipeline(e))
 	}
 }
 
@@ -132,7 +109,7 @@ var (
 	projectID    = regexp.MustCompile(`^([a-z0-9][a-z0-9.-]*:)?[a-z0-9][a-z0-9-]*$`)
 )
 
-func (l *loader) project(n *yaml.Node, id string) string {
+func (l *nodeReader) project(n *yaml.Node, id string) string {
 	if !projectID.MatchString(id) {
 		l.fail(n, "%s is not a project id; use the id, in lower-case letters, digits and hyphens, not the display name", quote(id))
 	}
@@ -143,7 +120,7 @@ func (l *loader) state(n *yaml.Node) string {
 	dir := l.text(n)
 	switch strings.ToLower(dir) {
 	case "none":
-		l.stateIsNone = true
+		l.pipelines.stateIsNone = true
 		return ""
 	case "true", "false", "yes", "no", "on", "off":
 		l.fail(n, "state is not a switch; give a directory, or none")

@@ -66,7 +66,11 @@ type section struct {
 	garbled bool // it has had a problem that may explain a missing key
 }
 
-func (l *loader) section(n *yaml.Node, kind sectionKind) section {
+// nodeReader reads single nodes of a file. Its methods, and those of the loaders that embed it, record problems and
+// go on with zero values, so that one run finds several.
+type nodeReader struct{ problems }
+
+func (l *nodeReader) section(n *yaml.Node, kind sectionKind) section {
 	s, before := section{node: n, values: map[string]*yaml.Node{}}, l.count
 	for _, e := range l.entries(n, "keys such as "+kind.keys[0]) {
 		if slices.Contains(kind.keys, e.key.Value) {
@@ -96,7 +100,7 @@ func (kind sectionKind) advise(e entry) string {
 }
 
 // need gives the value of a key that must be there, or nil.
-func (l *loader) need(s section, key, example string) *yaml.Node {
+func (l *nodeReader) need(s section, key, example string) *yaml.Node {
 	n := s.values[key]
 	if n == nil && !s.garbled {
 		l.fail(s.node, "%s is missing; add %s", key, example)
@@ -107,7 +111,7 @@ func (l *loader) need(s section, key, example string) *yaml.Node {
 type entry struct{ key, value *yaml.Node }
 
 // entries reads a mapping whose keys are text. A missing or null one is empty.
-func (l *loader) entries(n *yaml.Node, of string) []entry {
+func (l *nodeReader) entries(n *yaml.Node, of string) []entry {
 	return slices.DeleteFunc(l.pairs(n, of), func(e entry) bool {
 		if e.key.Kind != yaml.ScalarNode {
 			l.fail(e.key, "a key must be text; remove the brackets or put quotes around it")
@@ -116,7 +120,7 @@ func (l *loader) entries(n *yaml.Node, of string) []entry {
 	})
 }
 
-func (l *loader) pairs(n *yaml.Node, of string) (entries []entry) {
+func (l *nodeReader) pairs(n *yaml.Node, of string) (entries []entry) {
 	if isNull(n) {
 		return nil
 	}
@@ -143,7 +147,7 @@ func items(n *yaml.Node) []*yaml.Node {
 }
 
 // literal reads a scalar as it was typed, even if YAML would make it null, a number or a boolean.
-func (l *loader) literal(n *yaml.Node) string {
+func (l *nodeReader) literal(n *yaml.Node) string {
 	if n.Kind != yaml.ScalarNode {
 		l.fail(n, "found %s; write a single value", describe(n))
 	}
@@ -151,7 +155,7 @@ func (l *loader) literal(n *yaml.Node) string {
 }
 
 // text reads a scalar that is neither null nor empty.
-func (l *loader) text(n *yaml.Node) string {
+func (l *nodeReader) text(n *yaml.Node) string {
 	text := l.literal(n)
 	if text == "" {
 		l.fail(n, "the value is empty; give one, or remove the key")
@@ -161,7 +165,7 @@ func (l *loader) text(n *yaml.Node) string {
 	return text
 }
 
-func (l *loader) boolean(n *yaml.Node, fallback bool) bool {
+func (l *nodeReader) boolean(n *yaml.Node, fallback bool) bool {
 	if n == nil {
 		return fallback
 	}
@@ -175,8 +179,8 @@ func (l *loader) boolean(n *yaml.Node, fallback bool) bool {
 	return false
 }
 
-// check notes err, if there is one, as a problem at n.
-func (l *loader) check(n *yaml.Node, err error) {
+// check records err, if there is one, as a problem at n.
+func (l *nodeReader) check(n *yaml.Node, err error) {
 	if err != nil {
 		l.fail(n, "%s", err.Error())
 	}

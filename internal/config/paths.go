@@ -12,7 +12,7 @@ import (
 )
 
 // path reads a dotted path, an @ path, or a list of literal keys.
-func (l *loader) path(n *yaml.Node) (p spec.Path) {
+func (l *nodeReader) path(n *yaml.Node) (p spec.Path) {
 	if n.Kind == yaml.SequenceNode {
 		if len(n.Content) == 0 {
 			l.fail(n, "the path is empty; list its keys, outermost first")
@@ -39,7 +39,7 @@ func (l *loader) path(n *yaml.Node) (p spec.Path) {
 }
 
 // privatePath reads a path of ignore or hash. One that could not match is refused, since the value would be stored in the clear.
-func (l *loader) privatePath(n *yaml.Node, pipeline *spec.Pipeline) spec.Path {
+func (l *privacyLoader) privatePath(n *yaml.Node, pipeline *spec.Pipeline) spec.Path {
 	p := l.path(n)
 	if list := (spec.Path{Keys: pipeline.Events}); len(list.Keys) > 0 && len(p.Keys) > len(list.Keys) && p.Under(list) {
 		l.fail(n, "paths start at each event, not at its envelope; write %s", quote(strings.Join(p.Keys[len(list.Keys):], ".")))
@@ -51,7 +51,7 @@ func (l *loader) privatePath(n *yaml.Node, pipeline *spec.Pipeline) spec.Path {
 
 var wildcard = regexp.MustCompile(`(^|\.)\*($|\.)|\[(\d*|\*)\]\.`)
 
-func (l *loader) id(n *yaml.Node) (paths []spec.Path) {
+func (l *pipelineLoader) id(n *yaml.Node) (paths []spec.Path) {
 	if n != nil && isEmpty(n) {
 		l.fail(n, "id is empty; give the path of an event's id, or remove the key to use the message id")
 	}
@@ -61,7 +61,7 @@ func (l *loader) id(n *yaml.Node) (paths []spec.Path) {
 	return paths
 }
 
-func (l *loader) ignore(n *yaml.Node, pipeline *spec.Pipeline) (paths []spec.Path) {
+func (l *privacyLoader) ignore(n *yaml.Node, pipeline *spec.Pipeline) (paths []spec.Path) {
 	for _, item := range items(n) {
 		p := l.privatePath(item, pipeline)
 		if p.Meta != "" {
@@ -72,13 +72,13 @@ func (l *loader) ignore(n *yaml.Node, pipeline *spec.Pipeline) (paths []spec.Pat
 	return paths
 }
 
-func (l *loader) match(n *yaml.Node) (m spec.Match) {
+func (l *columnLoader) match(n *yaml.Node) (m spec.Match) {
 	if !isNull(n) && n.Kind == yaml.ScalarNode {
 		if n.Value == "otherwise" {
 			return spec.Match{{Otherwise: true}}
 		}
 		m = spec.Match{{Expr: l.text(n)}}
-		l.exprNodes[&m[0].Expr] = n
+		l.expressions.nodes[&m[0].Expr] = n
 		return m
 	}
 	for _, e := range l.pairs(n, "paths, each with a value or a list of values") {

@@ -11,11 +11,34 @@ import (
 
 const minBudget = 16 << 20
 
-func (l *loader) pipeline(e entry) *spec.Pipeline {
+// pipelineLoader reads a pipeline's own keys, and passes the others to the loaders of its parts.
+type pipelineLoader struct {
+	*nodeReader
+	expressions *expressionChecker
+	columns     *columnLoader
+	levels      *levelLoader
+	privacy     *privacyLoader
+
+	defaultProject string
+	stateIsNone    bool              // and not just missing or wrong
+	folder         string            // where the names of other files start
+	tables         map[string]string // the pipeline that has each table, by full name
+}
+
+func newPipelineLoader(nodes *nodeReader, env Env, folder, fileText string) *pipelineLoader {
+	l := &pipelineLoader{nodeReader: nodes, folder: folder, tables: map[string]string{}}
+	l.expressions = &expressionChecker{nodes, fileText, map[*string]*yaml.Node{}}
+	l.columns = &columnLoader{nodes, l.expressions}
+	l.levels = &levelLoader{nodes, l.columns, map[*spec.Array][]*spec.Field{}}
+	l.privacy = &privacyLoader{nodes, env, folder}
+	return l
+}
+
+func (l *pipelineLoader) pipeline(e entry) *spec.Pipeline {
 	p := &spec.Pipeline{Name: e.key.Value, Zone: "UTC", Day: "day", Variables: l.variables}
 	s := l.section(e.value, pipelineSection)
 	s.node = e.key
-	clear(l.exprNodes)
+	clear(l.expressions.nodes)
 	if n := l.need(s, "subscription", "subscription: with its name"); n != nil {
 		p.Subscription = l.subscription(n)
 	}
@@ -30,13 +53,13 @@ func (l *loader) pipeline(e entry) *spec.Pipeline {
 		l.check(n, err)
 	}
 	p.ID = l.id(s.values["id"])
-	p.Skip = l.match(s.values["skip"])
+	p.Skip = l.columns.match(s.values["skip"])
 	if p.Skip.Otherwise() {
 		l.fail(s.values["skip"], "otherwise belongs in an array's when; give skip the conditions of the events to drop")
 	}
 	p.Schema = l.schema(s.values["schema"])
 	p.Events = l.events(s.values["events"])
-	p.Ignore = l.ignore(s.values["ignore"], p)
+	p.Ignore = l.privacy.ignore(s.values["ignore"], p)
 	p.DropReusedIDs = l.dropsReusedIDs(s.values["reused_ids"])
 	p.Nulls = l.nulls(s.values["nulls"])
 	p.Window = l.window(s.values["window"])
@@ -47,22 +70,22 @@ func (l *loader) pipeline(e entry) *spec.Pipeline {
 }
 
 // layout reads the columns, and then, if they are sound, the keys that refer to them.
-func (l *loader) layout(p *spec.Pipeline, s section) {
+func (l *pipelineLoader) layout(p *spec.Pipeline, s section) {
 	before := l.count
 	top := scope{names: map[string]string{}, depth: 1, columns: new(int)}
 	if n := s.values["day"]; n != nil {
 		l.text(n)
-		p.Day = l.declare(n, top)
+		p.Day = l.columns.declare(n, top)
 	} else {
 		top.names[p.Day] = "the partition column (which day: NAME renames)"
 		*top.columns++
 	}
 	timeNode := l.need(s, "time", "time: with the path of the event's time, or @publish_time")
 	if timeNode != nil {
-		p.Time, p.TimeOfDay = l.time(timeNode)
+		p.Time, p.TimeOfDay = l.columns.time(timeNode)
 	}
 	root := &spec.Array{}
-	l.level(root, s, top)
+	l.levels.level(root, s, top)
 	p.Key, p.Latest, p.Arrays = root.Key, root.Latest, root.Arrays
 	if l.count > before || s.garbled {
 		return
@@ -71,24 +94,24 @@ func (l *loader) layout(p *spec.Pipeline, s section) {
 		l.fail(s.node, "pipeline %s stores nothing of its events; add arrays, as in arrays: {events: {fields: {name: STRING}}}, or latest", quote(p.Name))
 		return
 	}
-	l.shareTimeSpelling(timeNode, &p.Time, p)
+	l.columns.shareTimeSpelling(timeNode, &p.Time, p)
 	if p.TimeOfDay != nil {
-		l.shareTimeSpelling(timeNode, p.TimeOfDay, p)
+		l.columns.shareTimeSpelling(timeNode, p.TimeOfDay, p)
 	}
-	l.checkExpressions(s.node, p)
+	l.expressions.checkExpressions(s.node, p)
 	p.Order = l.order(s.values["order"], p)
-	p.Hash = l.hash(s, p)
-	l.rollups(s.values["rollups"], root, top)
+	p.Hash = l.privacy.hash(s, p)
+	l.levels.rollups(s.values["rollups"], root, top)
 	p.Rollups = root.Rollups
 	if l.count == before {
-		p.ClusterBy = l.clusterBy(s.values["cluster_by"], p, l.columnsOf(root))
+		p.ClusterBy = l.clusterBy(s.values["cluster_by"], p, l.levels.columnsOf(root))
 		p.Summary = l.summary(s.values["summary"], p)
 	}
 }
 
 var subscriptionName = regexp.MustCompile(`^(?:projects/([^/]+)/subscriptions/)?([A-Za-z][\w.~+%-]{0,254})$`)
 
-func (l *loader) subscription(n *yaml.Node) string {
+func (l *pipelineLoader) subscription(n *yaml.Node) string {
 	text := l.text(n)
 	parts := subscriptionName.FindStringSubmatch(text)
 	switch {
@@ -99,7 +122,7 @@ func (l *loader) subscription(n *yaml.Node) string {
 		l.fail(n, "%s is not a subscription; write NAME or projects/PROJECT/subscriptions/NAME, where NAME is a letter and then letters, digits or -_.~+%", quote(text))
 		return ""
 	}
-	project := l.config.Project
+	project := l.defaultProject
 	if parts[1] != "" {
 		project = l.project(n, parts[1])
 	}
@@ -111,14 +134,14 @@ var tableName = regexp.MustCompile(`^(?:(.+)[.:])?(\w{1,1000})\.([\pL\pM\pN\p{Pc
 
 const maxTableName = 1024 - len(spec.SummarySuffix)
 
-func (l *loader) table(n *yaml.Node, pipeline string) spec.Table {
+func (l *pipelineLoader) table(n *yaml.Node, pipeline string) spec.Table {
 	text := l.text(n)
 	parts := tableName.FindStringSubmatch(text)
 	if parts == nil || len(parts[3]) > maxTableName {
 		l.fail(n, "%s is not a table; write dataset.table or project.dataset.table, with only letters, digits and _ in the dataset, and those or - in the table", quote(text))
 		return spec.Table{}
 	}
-	t := spec.Table{Project: l.config.Project, Dataset: parts[2], Name: parts[3]}
+	t := spec.Table{Project: l.defaultProject, Dataset: parts[2], Name: parts[3]}
 	if parts[1] != "" {
 		t.Project = l.project(n, parts[1])
 	}
@@ -133,7 +156,7 @@ func (l *loader) table(n *yaml.Node, pipeline string) spec.Table {
 	return t
 }
 
-func (l *loader) events(n *yaml.Node) []string {
+func (l *pipelineLoader) events(n *yaml.Node) []string {
 	if n == nil {
 		return nil
 	}
@@ -144,7 +167,7 @@ func (l *loader) events(n *yaml.Node) []string {
 	return path.Keys
 }
 
-func (l *loader) dropsReusedIDs(n *yaml.Node) bool {
+func (l *pipelineLoader) dropsReusedIDs(n *yaml.Node) bool {
 	if n == nil {
 		return false
 	}
@@ -155,7 +178,7 @@ func (l *loader) dropsReusedIDs(n *yaml.Node) bool {
 	return choice == "drop"
 }
 
-func (l *loader) nulls(n *yaml.Node) (nulls []string) {
+func (l *pipelineLoader) nulls(n *yaml.Node) (nulls []string) {
 	if n != nil && isNull(n) && n.Value != "" {
 		return []string{n.Value} // nulls: NULL
 	}
@@ -165,7 +188,7 @@ func (l *loader) nulls(n *yaml.Node) (nulls []string) {
 	return nulls
 }
 
-func (l *loader) partition(n *yaml.Node) spec.Partition {
+func (l *pipelineLoader) partition(n *yaml.Node) spec.Partition {
 	s := l.section(n, partitionSection)
 	p := spec.Partition{RequireFilter: l.boolean(s.values["require_filter"], true)}
 	expire := s.values["expire"]
@@ -181,7 +204,7 @@ func (l *loader) partition(n *yaml.Node) spec.Partition {
 	return p
 }
 
-func (l *loader) budget(n *yaml.Node) int64 {
+func (l *pipelineLoader) budget(n *yaml.Node) int64 {
 	if n == nil {
 		return 0
 	}

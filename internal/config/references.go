@@ -13,19 +13,19 @@ import (
 const maxClusterColumns = 4
 
 // arrayColumns gives each array as a repeated STRUCT of its columns, for rollups to name.
-func (l *loader) arrayColumns(arrays []*spec.Array) (columns []*spec.Field) {
+func (l *levelLoader) arrayColumns(arrays []*spec.Array) (columns []*spec.Field) {
 	for _, a := range arrays {
 		columns = append(columns, &spec.Field{Name: a.Name, Repeated: true, Fields: l.columnsOf(a)})
 	}
 	return columns
 }
 
-func (l *loader) columnsOf(a *spec.Array) []*spec.Field {
+func (l *levelLoader) columnsOf(a *spec.Array) []*spec.Field {
 	return slices.Concat(a.Fields, a.Key, a.Latest, l.arrayColumns(a.Arrays), l.rollupColumns[a])
 }
 
 // find looks a column up as BigQuery does, ignoring case. what says what it should have been.
-func (l *loader) find(n *yaml.Node, name string, among []*spec.Field, what string) *spec.Field {
+func (l *nodeReader) find(n *yaml.Node, name string, among []*spec.Field, what string) *spec.Field {
 	if i := slices.IndexFunc(among, func(f *spec.Field) bool { return strings.EqualFold(f.Name, name) }); i >= 0 {
 		return among[i]
 	}
@@ -38,11 +38,11 @@ func (l *loader) find(n *yaml.Node, name string, among []*spec.Field, what strin
 }
 
 // rollups fills in the Rollups of a pipeline's root or of a group.
-func (l *loader) rollups(n *yaml.Node, a *spec.Array, in scope) {
+func (l *levelLoader) rollups(n *yaml.Node, a *spec.Array, in scope) {
 	arrays := l.arrayColumns(a.Arrays)
 	for _, e := range l.entries(n, "rollups, such as trips: {count: details}") {
 		s := l.section(e.value, rollupSection)
-		r := spec.Rollup{Name: l.declare(e.key, in), Description: l.description(s.values["description"])}
+		r := spec.Rollup{Name: l.columns.declare(e.key, in), Description: l.description(s.values["description"])}
 		delete(s.values, "description")
 		if len(s.values) != 1 && !s.garbled {
 			l.fail(e.value, "a rollup has exactly one of %s; write {count: ARRAY} or {sum: ARRAY.COLUMN}", strings.Join(opNames(), ", "))
@@ -62,7 +62,7 @@ func (l *loader) rollups(n *yaml.Node, a *spec.Array, in scope) {
 }
 
 // rollupOf fills in r.Of, and gives the type of the result.
-func (l *loader) rollupOf(n *yaml.Node, r *spec.Rollup, arrays []*spec.Field) value.Type {
+func (l *levelLoader) rollupOf(n *yaml.Node, r *spec.Rollup, arrays []*spec.Field) value.Type {
 	f, what := &spec.Field{Fields: arrays}, "an array, where a rollup's path starts"
 	for name := range strings.SplitSeq(l.literal(n), ".") {
 		f = l.find(n, name, f.Fields, what)
@@ -86,7 +86,7 @@ func (l *loader) rollupOf(n *yaml.Node, r *spec.Rollup, arrays []*spec.Field) va
 	return r.Op.Result(f.Type)
 }
 
-func (l *loader) clusterBy(n *yaml.Node, p *spec.Pipeline, columns []*spec.Field) (names []string) {
+func (l *pipelineLoader) clusterBy(n *yaml.Node, p *spec.Pipeline, columns []*spec.Field) (names []string) {
 	if n == nil {
 		for _, f := range p.Key {
 			if f.Type.Clusterable() && len(names) < maxClusterColumns {
@@ -112,7 +112,7 @@ func (l *loader) clusterBy(n *yaml.Node, p *spec.Pipeline, columns []*spec.Field
 	return names
 }
 
-func (l *loader) order(n *yaml.Node, p *spec.Pipeline) (paths []spec.Path) {
+func (l *pipelineLoader) order(n *yaml.Node, p *spec.Pipeline) (paths []spec.Path) {
 	for _, item := range items(n) {
 		path := l.path(item)
 		if _, found := p.OrderField(path); !found {
@@ -125,7 +125,7 @@ func (l *loader) order(n *yaml.Node, p *spec.Pipeline) (paths []spec.Path) {
 	return paths
 }
 
-func (l *loader) summary(n *yaml.Node, p *spec.Pipeline) *spec.Summary {
+func (l *pipelineLoader) summary(n *yaml.Node, p *spec.Pipeline) *spec.Summary {
 	if isNull(n) {
 		return nil
 	}
@@ -142,7 +142,7 @@ func (l *loader) summary(n *yaml.Node, p *spec.Pipeline) *spec.Summary {
 }
 
 // columnList reads a list of distinct columns, up to the first that is wrong.
-func (l *loader) columnList(n *yaml.Node, among []*spec.Field, what string) (columns []*spec.Field) {
+func (l *nodeReader) columnList(n *yaml.Node, among []*spec.Field, what string) (columns []*spec.Field) {
 	for _, item := range items(n) {
 		f := l.find(item, l.literal(item), among, what)
 		if f == nil {

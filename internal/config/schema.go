@@ -9,7 +9,7 @@ import (
 	"nestd/proto/spec"
 )
 
-func (l *loader) schema(n *yaml.Node) *spec.Schema {
+func (l *pipelineLoader) schema(n *yaml.Node) *spec.Schema {
 	if n == nil {
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // time reads the event's time: a TIMESTAMP, or else a DATE and a time of day.
-func (l *loader) time(n *yaml.Node) (t spec.Field, timeOfDay *spec.Field) {
+func (l *columnLoader) time(n *yaml.Node) (t spec.Field, timeOfDay *spec.Field) {
 	s := l.timeSection(n, timeSection)
 	clock := s.values["time_of_day"]
 	if clock == nil {
@@ -18,14 +18,14 @@ func (l *loader) time(n *yaml.Node) (t spec.Field, timeOfDay *spec.Field) {
 }
 
 // timeSection takes a bare path as a section that has only from.
-func (l *loader) timeSection(n *yaml.Node, kind sectionKind) section {
+func (l *columnLoader) timeSection(n *yaml.Node, kind sectionKind) section {
 	if n.Kind == yaml.MappingNode {
 		return l.section(n, kind)
 	}
 	return section{node: n, values: map[string]*yaml.Node{"from": n}}
 }
 
-func (l *loader) timePart(s section, kind value.Type) spec.Field {
+func (l *columnLoader) timePart(s section, kind value.Type) spec.Field {
 	f := spec.Field{Type: kind}
 	l.need(s, "from", "from: with the path of the event's time")
 	l.source(&f, s, scope{})
@@ -41,7 +41,7 @@ func (l *loader) timePart(s section, kind value.Type) spec.Field {
 
 // shareTimeSpelling gives one format and unit to a part of the time, and to the columns of its type that read its
 // path and have none.
-func (l *loader) shareTimeSpelling(n *yaml.Node, part *spec.Field, p *spec.Pipeline) {
+func (l *columnLoader) shareTimeSpelling(n *yaml.Node, part *spec.Field, p *spec.Pipeline) {
 	var twins []*spec.Field
 	for _, r := range p.Readers() {
 		if r.Type == part.Type && !r.Repeated && r.List == nil && r.From[0].Under(part.From[0]) && part.From[0].Under(r.From[0]) {

@@ -18,7 +18,7 @@ const MaxStatelessAge = 50 * time.Minute
 // maxRowSize keeps a row, and the event that fills it, within one append request.
 const maxRowSize = 8 << 20
 
-func (l *loader) window(n *yaml.Node) spec.Window {
+func (l *pipelineLoader) window(n *yaml.Node) spec.Window {
 	w := spec.Window{Grace: 15 * time.Minute, MaxAge: 26 * time.Hour, MaxBytes: 4 << 20, Remember: 24 * time.Hour}
 	if l.stateIsNone {
 		w.MaxAge = 30 * time.Minute
