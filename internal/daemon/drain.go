@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -126,7 +127,11 @@ func (d Drain) drain(ctx context.Context, stores Stores, name string) (Drained, 
 	ctx, failed := context.WithCancelCause(ctx)
 	defer failed(nil)
 	r.Start(failed)
-	_ = r.Flush(ctx) // what is still held tells, and ctx has the cause once the pipeline is closed
+	// A flush does not wait for events that arrived after it began, as all seem to have if this machine's clock is
+	// behind the daemon's. If it fails, ctx has the cause once the pipeline is closed.
+	for r.Flush(ctx) == nil && store.Stats().Held > 0 {
+		time.Sleep(100 * time.Millisecond)
+	}
 	err, after := r.Close(), store.Stats().Totals
 	if after.Held > 0 {
 		err = errors.Join(fmt.Errorf("%d events are still held: %w", after.Held, context.Cause(ctx)), err)
