@@ -27,11 +27,12 @@ type columnLoader struct {
 
 // scope is the table's top level, or the inside of one STRUCT.
 type scope struct {
-	names    map[string]string // what holds each name, by lower-case name
-	depth    int               // 1 at the top
-	inObject bool              // paths start at an object within the event
-	inLatest bool              // the columns are leaves of latest, or STRUCTs of such
-	columns  *int              // in the whole table
+	names     map[string]string // what holds each name, by lower-case name
+	depth     int               // 1 at the top
+	inObject  bool              // paths start at an object within the event
+	inLatest  bool              // the columns are leaves of latest, or STRUCTs of such
+	clearable bool              // an enclosing STRUCT is
+	columns   *int              // in the whole table
 }
 
 func (s scope) inner() scope {
@@ -126,10 +127,8 @@ func (l *columnLoader) field(e entry, beside []entry, in scope) *spec.Field {
 	}
 	f.Required = l.boolean(s.values["required"], false)
 	f.PolicyTags = l.policyTags(s.values["policy_tags"])
-	f.Clearable = l.boolean(s.values["clearable"], false)
-	if f.Clearable && !in.inLatest {
-		l.fail(s.values["clearable"], "only a latest column has an earlier value to clear; remove clearable")
-	} else if f.Clearable && f.Required {
+	f.Clearable = l.clearable(s, in.clearable && !f.Required && s.values["expr"] == nil, in)
+	if f.Clearable && f.Required {
 		l.fail(s.values["clearable"], "a required column is never null, so nothing would clear it; remove one of the two")
 	}
 	if s.values["expr"] != nil {
@@ -139,6 +138,14 @@ func (l *columnLoader) field(e entry, beside []entry, in scope) *spec.Field {
 		l.source(f, s, in)
 	}
 	return f
+}
+
+func (l *columnLoader) clearable(s section, inherited bool, in scope) bool {
+	clearable := l.boolean(s.values["clearable"], inherited)
+	if clearable && !in.inLatest {
+		l.fail(s.values["clearable"], "only a latest column has an earlier value to clear; remove clearable")
+	}
+	return clearable && in.inLatest
 }
 
 func (l *columnLoader) computed(f *spec.Field, s section) {
@@ -183,7 +190,7 @@ func (l *columnLoader) policyTags(n *yaml.Node) (tags []string) {
 }
 
 func (l *columnLoader) structField(f *spec.Field, s section, in scope) {
-	for _, key := range []string{"type", "also", "format", "unit", "required", "currency", "expr", "clearable", "policy_tags"} {
+	for _, key := range []string{"type", "also", "format", "unit", "required", "currency", "expr", "policy_tags"} {
 		if n := s.values[key]; n != nil {
 			l.fail(n, "a column with fields is a STRUCT, which takes no %s; remove it, or move it to one of the fields", key)
 		}
@@ -197,7 +204,10 @@ func (l *columnLoader) structField(f *spec.Field, s section, in scope) {
 	} else if f.Repeated {
 		f.From = []spec.Path{{Keys: []string{f.Name}}}
 	}
+	clearable := l.clearable(s, in.clearable, in)
+	f.Clearable = clearable && f.Repeated // a list is one leaf
 	in = in.inner()
+	in.clearable = clearable && !f.Repeated
 	in.inObject = in.inObject || f.From != nil
 	in.inLatest = in.inLatest && !f.Repeated
 	f.Fields = l.members(s.values["fields"], in)

@@ -41,9 +41,14 @@ func (l *nodeReader) path(n *yaml.Node) (p spec.Path) {
 // privatePath reads a path of ignore or hash. One that could not match is refused, since the value would be stored in the clear.
 func (l *privacyLoader) privatePath(n *yaml.Node, pipeline *spec.Pipeline) spec.Path {
 	p := l.path(n)
-	if list := (spec.Path{Keys: pipeline.Events}); len(list.Keys) > 0 && len(p.Keys) > len(list.Keys) && p.Under(list) {
-		l.fail(n, "paths start at each event, not at its envelope; write %s", quote(strings.Join(p.Keys[len(list.Keys):], ".")))
-	} else if n.Kind == yaml.ScalarNode && wildcard.MatchString(n.Value) {
+	if n.Kind != yaml.ScalarNode { // literal keys are meant as they stand
+		return p
+	}
+	list := spec.Path{Keys: pipeline.Events}
+	if len(list.Keys) > 0 && len(p.Keys) > len(list.Keys) && p.Under(list) {
+		l.fail(n, "paths start at each event, not at its envelope; write %s, or [[%s]] if each event has such a field of its own",
+			quote(strings.Join(p.Keys[len(list.Keys):], ".")), strings.Join(p.Keys, ", "))
+	} else if wildcard.MatchString(n.Value) {
 		l.fail(n, "a path has no wildcards or indexes, and passes through lists by itself; name each field, as in items.email, or write [[%s]] for a key of that very name", quote(n.Value))
 	}
 	return p
@@ -65,7 +70,7 @@ func (l *privacyLoader) ignore(n *yaml.Node, pipeline *spec.Pipeline) (paths []s
 	for _, item := range items(n) {
 		p := l.privatePath(item, pipeline)
 		if p.Meta != "" {
-			l.fail(item, "%s is stored only if a column reads it; remove it from ignore", string(p.Meta))
+			l.fail(item, "%s is no field of the event: a row has it only if a column reads it, and a dead letter always does; remove it from ignore, and hash an attribute to hide it", string(p.Meta))
 		}
 		paths = append(paths, p)
 	}
