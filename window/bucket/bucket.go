@@ -71,6 +71,7 @@ func (s *State) Preview(ctx context.Context, check func(*Volume) error) (*Snapsh
 		err = cmp.Or(context.Cause(ctx), v.Err(), err)
 		stop()
 		v.Abandon()
+		s.cache.evictIf(func(sp *span) bool { return sp.data == nil }) // their reads have ended with the preview
 		if !errors.Is(err, ErrFenced) {
 			return snapshot, err
 		}
@@ -134,7 +135,7 @@ func (s *State) open(ctx context.Context, snapshot *Snapshot, fence record) (_ *
 // AwaitSilence returns the newest slot once the writer is silent. It tells seen which instance is
 // writing. Time in which the bucket does not answer is not counted, since the writer could not reach it either.
 func (s *State) AwaitSilence(ctx context.Context, seen func(instance string)) (slot int64, _ error) {
-	s.cache.keepOnly(func(tableID) bool { return false })
+	s.cache.evictIf(func(*span) bool { return true })
 	log, silence, watchEvery := s.log, 3*s.heartbeat, s.heartbeat/2
 	log.persistent = true
 	var since time.Time

@@ -9,12 +9,12 @@ import (
 // The sizes of one read of a table. The smallest also holds a table's index, which is at its end.
 const (
 	minSpan = 64 << 10
-	maxSpan = 4 << 20
+	maxSpan = 8 << 20
 )
 
 // cache holds the most recently used spans of tables, and decides what to read ahead.
 //
-// A sweep merges many tables, each in order. When it enters a span that was read ahead, the next is asked for, so
+// A sweep merges many tables, each in order. When it has read half of a span, the next is asked for, so
 // all tables are being fetched at once. A table's spans are sized by its share of the recent reads: one table that is
 // read alone gets megabytes at a time, and hundreds that are read together still fit.
 type cache struct {
@@ -36,10 +36,10 @@ type span struct {
 	data  []byte
 	err   error
 
-	element    *list.Element // nil once evicted
-	askedAt    int64         // the cache's count of bytes before this span
-	readAhead  bool          // it was asked for because the span before it was being read
-	nextWanted bool
+	element   *list.Element // nil once evicted
+	askedAt   int64         // the cache's count of bytes before this span
+	readAhead bool          // it was asked for because the span before it was being read
+	halfRead  bool
 }
 
 func (s *span) end() int64 { return s.offset + s.size }
@@ -62,15 +62,30 @@ func (c *cache) lookUp(t table, offset, length int64) (s *span, toFill []*span) 
 		toFill = append(toFill, s)
 	}
 	c.recent.MoveToFront(s.element)
-	inOrder := s.readAhead || offset > s.offset && offset+length > s.offset+s.size/2
-	if inOrder && !s.nextWanted && s.end() < t.size && c.find(t, s.end()) == nil {
-		share := float64(s.size) / float64(c.asked-s.askedAt)
-		size := min(int64(share*float64(c.capacity)/4), 4*s.size, maxSpan)
-		next := c.reserve(t, s.end(), max(size, minSpan))
-		s.nextWanted, next.readAhead = true, true
-		toFill = append(toFill, next)
+	inOrder := s.readAhead || offset > s.offset // and not a seek that happens to fill half of a new span
+	if inOrder && !s.halfRead && offset+length > s.offset+s.size/2 {
+		s.halfRead = true
+		toFill = append(toFill, c.advance(s)...)
 	}
 	return s, toFill
+}
+
+// advance makes the span before one the first to be evicted, and reserves the span after it if that is missing.
+func (c *cache) advance(s *span) (toFill []*span) {
+	// A table that is read in order has two spans at a time. The rest of the cache is for indexes, and for error.
+	const spansPerCache = 3
+	if before := c.find(s.table, s.offset-1); before != nil {
+		c.recent.MoveToBack(before.element)
+	}
+	if s.end() == s.table.size || c.find(s.table, s.end()) != nil {
+		return nil
+	}
+	share := float64(s.size) / float64(c.asked-s.askedAt)
+	fair := int64(share * float64(c.capacity) / spansPerCache)
+	size := min((s.size+fair)/2, 2*s.size, maxSpan) // one measure of the share is rough
+	next := c.reserve(s.table, s.end(), max(size, minSpan))
+	next.readAhead = true
+	return []*span{next}
 }
 
 // reserveEnds returns new spans, which the caller must fill, for a table's index and for its first bytes.
@@ -100,13 +115,15 @@ func (c *cache) fill(s *span, data []byte, err error) {
 	close(s.ready)
 }
 
-// keepOnly evicts the spans of every table for which keep returns false.
-func (c *cache) keepOnly(keep func(tableID) bool) {
+// evictIf evicts every span for which unwanted returns true.
+func (c *cache) evictIf(unwanted func(*span) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for id := range c.tables {
-		for !keep(id) && len(c.tables[id]) > 0 {
-			c.evict(c.tables[id][0])
+	for e := c.recent.Front(); e != nil; {
+		s := e.Value.(*span)
+		e = e.Next()
+		if unwanted(s) {
+			c.evict(s)
 		}
 	}
 }

@@ -51,12 +51,12 @@ func TestAnyReadGivesTheTablesBytes(t *testing.T) {
 	}
 }
 
-// Reading block by block would take 50 ms for each 32 KiB, which is 25 s.
+// Reading block by block would take 50 ms for each 32 KiB, which is 77 s. The cache is as tight as at a hundred tables.
 func TestTablesThatAreMergedAreReadAheadTogether(t *testing.T) {
-	const total, block = 16 << 20, 32 << 10
-	for _, c := range []struct{ tables, mostReads int }{{1, 20}, {16, 170}} {
+	const total, block = 48 << 20, 32 << 10
+	for _, c := range []struct{ tables, mostReads int }{{1, 30}, {24, 330}} {
 		test(t, func(w *world) {
-			w.cacheBytes = 8 << 20
+			w.cacheBytes = 14 << 20
 			sizes := make([]int, c.tables)
 			for i := range sizes {
 				sizes[i] = total / c.tables
@@ -67,13 +67,15 @@ func TestTablesThatAreMergedAreReadAheadTogether(t *testing.T) {
 				return cloudstorage.None
 			})
 			began, reads, buffer := time.Now(), w.bucket.Calls(cloudstorage.Get), make([]byte, block)
+			random := rand.New(rand.NewPCG(1, 1))
 			for offset := 0; offset < sizes[0]; offset += block {
+				random.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
 				for _, f := range files {
 					_, err := f.ReadAt(buffer, int64(offset))
 					w.must(err)
 				}
 			}
-			if took, made := time.Since(began), w.bucket.Calls(cloudstorage.Get)-reads; took > 2*time.Second || made > c.mostReads {
+			if took, made := time.Since(began), w.bucket.Calls(cloudstorage.Get)-reads; took > 1500*time.Millisecond || made > c.mostReads {
 				w.Errorf("%d tables took %v and %d reads", c.tables, took, made)
 			}
 		})

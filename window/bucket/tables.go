@@ -74,14 +74,11 @@ func (s *tableStore) read(t table, p []byte, offset int64) error {
 			go s.fetch(missing)
 		}
 		<-sp.ready
-		switch {
-		case sp.err == nil:
-			n := copy(p, sp.data[offset-sp.offset:])
-			p, offset = p[n:], offset+int64(n)
-		case errors.Is(sp.err, ErrClosed) && s.ctx.Err() == nil: // a preview asked for it, and has ended
-		default:
+		if sp.err != nil {
 			return s.fail(sp.err)
 		}
+		n := copy(p, sp.data[offset-sp.offset:])
+		p, offset = p[n:], offset+int64(n)
 	}
 	return nil
 }

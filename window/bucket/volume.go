@@ -93,7 +93,7 @@ func (v *Volume) Purge(ctx context.Context) error {
 func (v *Volume) collect(ctx context.Context, live liveSet) error {
 	ctx, cancel := v.bound(ctx)
 	defer cancel()
-	v.fs.tables.cache.keepOnly(live.hasTable)
+	v.fs.tables.cache.evictIf(func(s *span) bool { return !live.hasTable(s.table.id) })
 	return collectGarbage(ctx, v.commits.log, live)
 }
 
