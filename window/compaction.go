@@ -10,6 +10,10 @@ import (
 // compactor lets Pebble compact only when that pays. Most events are written once and read once, by a sweep
 // that merges any number of files for little, so by default compacting them would only cost a rewrite or several.
 type compactor struct {
+	// maxSublevels bounds the files that a sweep has open, each with a block in memory.
+	// A sweep under way may have twice as many, since it is deleting what a compaction would rewrite.
+	maxSublevels int32
+
 	wasted atomic.Int64 // bytes that sweeps have read and not wanted since the last compaction
 
 	granting sync.Mutex // held across calls into the database, which calls back under its own lock
@@ -19,17 +23,13 @@ type compactor struct {
 	forced           atomic.Int32 // manual compactions under way
 }
 
-// maxSublevels bounds the files that a sweep has open, each with a block in memory.
-// A sweep under way may have twice as many, since it is deleting what a compaction would rewrite.
-const maxSublevels = 192
-
 func (c *compactor) noteWasted(bytes int64) { c.wasted.Add(max(bytes, 0)) }
 
 // decide sets whether Pebble may compact: when the caller needs space, or reads have become costly.
 // Each reason is a multiple of what compacting costs, so that the total cost is in proportion to the work done.
 func (c *compactor) decide(m *pebble.Metrics, needSpace, sweeping bool) {
 	size := m.Total().TablesSize
-	deep := m.Levels[0].Sublevels >= 2*maxSublevels || m.Levels[0].Sublevels >= maxSublevels && !sweeping
+	deep := m.Levels[0].Sublevels >= 2*c.maxSublevels || m.Levels[0].Sublevels >= c.maxSublevels && !sweeping
 	wasteful := c.wasted.Load() > 4*size
 	if wasteful && c.allowed.Load() && !c.running.Load() {
 		c.wasted.Store(0) // Pebble found nothing more to compact

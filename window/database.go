@@ -35,14 +35,21 @@ type database struct {
 const minMemTable = 256 << 10
 
 func openDatabase(o Options) (_ *database, err error) {
-	d := &database{remote: o.Remote, unreserve: func() {}, memTable: min(o.Memory/3, o.Budget/logsPerBudget, 32<<20)}
-	if o.Dir == "" {
-		d.memTable = min(d.memTable, 16<<20) // its entries are small
-	} else {
+	d := &database{remote: o.Remote, unreserve: func() {}, memTable: min(o.Memory/3, o.Budget/logsPerBudget)}
+	d.compactor.maxSublevels = 256
+	switch {
+	case o.Remote != nil: // each table costs calls
+		d.memTable, d.compactor.maxSublevels = min(d.memTable, 32<<20), 192
+	case o.Dir == "": // its entries are small
+		d.memTable = min(d.memTable, 16<<20)
+	default:
+		d.memTable = min(d.memTable, 18<<20)
+	}
+	if o.Dir != "" {
 		d.dir = newDirectory(o)
 	}
 	d.memTable = max(d.memTable, minMemTable)
-	d.cache = pebble.NewCache(2*d.memTable + max(o.Memory/6, 512<<10))
+	d.cache = pebble.NewCache(2*d.memTable + max(d.memTable/2, 512<<10))
 	defer d.cache.Unref() // the database has its own reference
 	options := d.pebbleOptions(o)
 	if d.inMemory() {
@@ -88,7 +95,7 @@ func (d *database) pebbleOptions(o Options) *pebble.Options {
 		Cache:                       d.cache,
 		L0CompactionThreshold:       4,
 		L0CompactionFileThreshold:   2000,
-		L0StopWritesThreshold:       4 * maxSublevels,
+		L0StopWritesThreshold:       4 * int(d.compactor.maxSublevels),
 		LBaseMaxBytes:               max(min(o.Budget/8, 4<<30), 1<<20),
 		FlushSplitBytes:             d.memTable,
 		FlushDelayDeleteRange:       10 * time.Second,

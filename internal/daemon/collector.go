@@ -28,7 +28,7 @@ func heapLimit(container int64) int64 {
 
 // retune runs again after each collection.
 func retune(struct{}) {
-	const room, leastPercent, mostPercent = 32 << 20, 20, 200
+	const room, leastPercent, mostPercent = 24 << 20, 20, 200
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
 	debug.SetGCPercent(int(min(max(100*room/(sample[0].Value.Uint64()+1), leastPercent), mostPercent)))

@@ -19,7 +19,7 @@ import (
 // memory keeps room for buffers and garbage.
 const (
 	diskShare   = 0.45
-	memoryShare = 0.75
+	memoryShare = 0.7
 	// unlimitedMemory is assumed where nothing limits the process, since the machine is then not nestd's alone.
 	unlimitedMemory = 2 << 30
 	// bucketSpace bounds the bill, at about $5 a month, if BigQuery takes nothing for a long time.
