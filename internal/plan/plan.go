@@ -119,7 +119,7 @@ func Run(ctx context.Context, reader *files.Reader, o Options) (_ *Report, err e
 	progress := files.NewProgress(o.Progress, "replaying", sorted.size*int64(len(r.Windows)))
 	defer progress.Clear()
 	sorted.progress = progress
-	const maxAtOnce = 3 // each has a store's memory
+	const maxAtOnce = 2 // each has a store's memory
 	distinct := r.Backlog.Duplicates == 0 && r.Backlog.Dead == rejected
 	replays, ctx := errgroup.WithContext(ctx)
 	replays.SetLimit(min(runtime.GOMAXPROCS(0), maxAtOnce))
