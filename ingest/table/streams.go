@@ -76,7 +76,7 @@ func (s *streams) Append(ctx context.Context, name string, offset int64, shape *
 	if err == nil || fault.Classify(err) == fault.BadRows {
 		return err
 	}
-	st.disconnect() // a stalled connection would swallow the retry, and an open one keeps the table's old schema
+	st.disconnect() // the retry would hang on a stalled connection, and an open one keeps the table's old schema
 	return s.explain(ctx, "append to", st, hideRows(err, s.client.ShowRefusals))
 }
 

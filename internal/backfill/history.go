@@ -23,7 +23,7 @@ type history struct {
 	Table string `json:"table"` // its identity: a table that was made again has no history
 	// Files go by the id of their first record, so a file is known under any name. The longest is last.
 	Files map[uint64][]version `json:"files"`
-	// Samples are hashes of some records' text, which give away old records in new places.
+	// Samples are hashes of some records' text, which detect old records in other files or places.
 	Samples map[uint64]bool `json:"samples"`
 }
 

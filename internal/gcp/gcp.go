@@ -58,7 +58,7 @@ func grpcOptions(endpoint string) []option.ClientOption {
 		option.WithTelemetryDisabled(),
 		option.WithGRPCConnectionPool(1),
 		option.WithGRPCDialOption(grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second})),
-		// A connection that has died in silence would otherwise swallow every new stream.
+		// Every new stream would otherwise hang on a connection that broke without an error.
 		option.WithGRPCDialOption(grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 5 * time.Minute, Timeout: 20 * time.Second})),
 		// Fixed windows bound what gRPC buffers for a stream that is not being read.
 		option.WithGRPCDialOption(grpc.WithStaticStreamWindowSize(512 << 10)),

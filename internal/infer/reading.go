@@ -32,8 +32,8 @@ type use uint8
 
 const (
 	always      use = iota
-	forEpochs       // numbers, if the field's name speaks of time
-	forDayCount     // numbers, if the field's name speaks of a date
+	forEpochs       // numbers, if the field's name suggests a time
+	forDayCount     // numbers, if the field's name suggests a date
 	forClock        // only as the event's time of day
 	forMoney        // if an amount has a currency or brackets
 )

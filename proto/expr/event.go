@@ -119,7 +119,8 @@ func (d *document) member(object int32, name string) (found int32) {
 		if found == 0 && len(items[i].Key) == len(name) && strings.EqualFold(string(items[i].Key), name) {
 			found = i
 		}
-		if passed++; passed > fewMembers { // a loop that looks up keys would take quadratic time
+		passed++
+		if passed > fewMembers { // a loop that looks up keys would take quadratic time
 			index := d.indexOf(object)
 			return cmp.Or(index.exact[name], index.lower[strings.ToLower(name)])
 		}
