@@ -119,6 +119,20 @@ func TestReceiptsComeBackOnceWritten(t *testing.T) {
 	}
 }
 
+func TestARejectedEventsDuplicateWaitsForItsDeadLetter(t *testing.T) {
+	h := newHarness(t, Options{Budget: 1 << 30, Memory: 8 << 20}, defaultRules())
+	first, again := event(0, "a:bad"), event(0, "a:bad")
+	first.Receipt, again.Receipt = 1, 2
+	h.check(h.Add(h.now, Arrivals{Events: []Event{first, again}}))
+	b := h.sealAll(0)
+	early, err := h.Rows.Reject(h.now, b, Rejection{Events: []RejectedEvent{{EventIndex{0, 0}, textLetter(first.Key, first.Body, "no")}}})
+	h.check(err)
+	late := h.confirm(h.DeadLetters, h.seal(h.DeadLetters, h.watermark(), 0))
+	if stats := h.Stats(); len(early) > 0 || len(late) != 2 || stats.Dead != 1 || stats.Duplicates != 1 || stats.Received != 2 {
+		t.Errorf("receipts %v came before the letter was written and %v after; totals %+v", early, late, stats.Totals)
+	}
+}
+
 func TestBatchesInFlightAreBounded(t *testing.T) {
 	options := testOptions()
 	options.Memory, options.BatchBytes = 1<<20, 100_000

@@ -23,7 +23,7 @@ type compactor struct {
 	forced           atomic.Int32 // manual compactions under way
 }
 
-func (c *compactor) noteWasted(bytes int64) { c.wasted.Add(max(bytes, 0)) }
+func (c *compactor) countWasted(bytes int64) { c.wasted.Add(max(bytes, 0)) }
 
 // decide sets whether Pebble may compact: when the caller needs space, or reads have become costly.
 // Each reason is a multiple of what compacting costs, so that the total cost is in proportion to the work done.

@@ -157,7 +157,9 @@ func (s *settlement) removeRejected(t *take, letters map[uint64][]DeadLetter) {
 			continue
 		}
 		s.events.delete(s.tx, t.window, e)
-		if e.verdict.written() {
+		// A duplicate may be a redelivery of the same message, so its receipt must wait for the dead letter too.
+		// Its copy of the letter is then a duplicate among the dead letters.
+		if e.verdict.written() || e.receipt != 0 {
 			s.replace(e, letters[e.id])
 		} else {
 			s.finish(e)

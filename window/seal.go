@@ -158,7 +158,7 @@ func (s *sealer) refreshSnapshot() error {
 
 func (s *sealer) dropSnapshot() {
 	if s.snapshot != nil {
-		s.partition.store.db.compactor.noteWasted(s.snapshot.events.close() + s.snapshot.ids.close())
+		s.partition.store.db.compactor.countWasted(s.snapshot.events.close() + s.snapshot.ids.close())
 		s.snapshot = nil
 	}
 }
