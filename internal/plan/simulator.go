@@ -40,7 +40,7 @@ type setup struct {
 }
 
 // A simulator's memory: its store's buffers, and the events that it may hold before it needs a disk.
-const storeMemory, maxInMemory = 24 << 20, 16 << 20
+const storeMemory, maxInMemory = 18 << 20, 8 << 20
 
 var errOutgrown = errors.New("the replay needs a disk")
 
