@@ -16,10 +16,10 @@ func (c *Column) setNumber(number protowire.Number) {
 }
 
 func (c *Column) appendTag(dst []byte) []byte {
-	for _, b := range c.tag { // mostly one byte, for which a loop is faster than a copy
-		dst = append(dst, b)
+	if len(c.tag) == 1 { // the usual case, which saves the call of a copy
+		return append(dst, c.tag[0])
 	}
-	return dst
+	return append(dst, c.tag...)
 }
 
 // appendWire appends c as a field with this value.

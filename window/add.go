@@ -95,12 +95,15 @@ func sortByWindow(events []Event) []arrival {
 // runs splits a slice into its longest runs of neighbours that are the same.
 func runs[T any](all []T, same func(a, b *T) bool) iter.Seq[[]T] {
 	return func(yield func([]T) bool) {
-		for start, end := 0, 0; start < len(all); start = end {
-			for end = start + 1; end < len(all) && same(&all[start], &all[end]); end++ {
+		for rest := all; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && same(&rest[0], &rest[n]) {
+				n++
 			}
-			if !yield(all[start:end]) {
+			if !yield(rest[:n]) {
 				return
 			}
+			rest = rest[n:]
 		}
 	}
 }

@@ -111,16 +111,23 @@ func (d deployment) instances() float64 {
 }
 
 // bucketCalls prices a month's calls under steady traffic: a write and a read for each commit, a read every three seconds
-// for requests, and four writes for each table of events.
+// for requests, and four writes for each table of events. Closing a day reads the events back in spans, and shorter
+// windows, which close a few at a time, in blocks.
 func (d deployment) bucketCalls(instances float64) float64 {
 	const longestWait, pollEvery, tableBytes, writesPerTable = 5 * time.Second, 3, 24e6, 4
+	const spanBytes, blockBytes = 100 << 10, 32 << 10
 	shortest := min(d.window.MaxAge, d.window.Grace)
 	if d.window.Idle > 0 {
 		shortest = min(shortest, d.window.Idle)
 	}
 	wait := min(max(shortest/10, time.Second/5), longestWait)
-	commits, tables := instances*secondsPerMonth/wait.Seconds(), d.dailyRows*daysPerMonth/tableBytes
-	return (commits+writesPerTable*tables)*bucketPerWrite + (commits+instances*secondsPerMonth/pollEvery)*bucketPerRead
+	rows := d.dailyRows * daysPerMonth
+	commits, readBytes := instances*secondsPerMonth/wait.Seconds(), float64(spanBytes)
+	if d.window.MaxAge < oneDay || d.window.Idle > 0 {
+		readBytes = blockBytes
+	}
+	reads := commits + instances*secondsPerMonth/pollEvery + rows/readBytes
+	return (commits+writesPerTable*rows/tableBytes)*bucketPerWrite + reads*bucketPerRead
 }
 
 // retainedDays is how long acked messages are kept, so that a lost disk loses no open window.
