@@ -98,7 +98,7 @@ func (w *world) cut(events []draft) (windows [][]int) {
 		first := w.IntN(len(windows))
 		windows[first] = append(windows[first], i)
 		ties := len(slices.DeleteFunc(slices.Clone(events), func(other draft) bool { return string(other.fields["at"]) != string(d.fields["at"]) })) > 1
-		if later := w.IntN(len(windows)); later > first && !(ties && d.setsLatest) {
+		if later := w.IntN(len(windows)); later > first && (!ties || !d.setsLatest) {
 			windows[later] = append(windows[later], i)
 		}
 	}

@@ -159,7 +159,7 @@ func TestFindings(t *testing.T) {
 			s.bytesRead = func(query string) int64 {
 				return map[bool]int64{false: 2 << 20, true: 3 << 20}[strings.Contains(query, "WITH")]
 			}
-		}, OK, "(sum of n) reads at most: table 2.0 MiB, _unnested 3.0 MiB, _flat 3.0 MiB, _daily 3.0 MiB"},
+		}, OK, "(the sum of n) reads at most: table 2.0 MiB, _unnested 3.0 MiB, _flat 3.0 MiB, _daily 3.0 MiB"},
 		"a table expires":   {func(s *site) { s.tables["sales_dead"].ExpirationTime = 4e12 }, Warn, "expiration_timestamp = NULL"},
 		"partitions expire": {func(s *site) { s.tables["sales"].TimePartitioning.ExpirationMs = (30 * day).Milliseconds() }, Warn, "after 30d"},
 
