@@ -83,6 +83,7 @@ func (c *cluster) run() error {
 		}
 		c.instance = &c.writer().instance
 		c.settle()
+		c.steady = true               // a freeze could start another writer, and the one above must settle again
 		for _, m := range c.members { // whatever they still believe, they must change nothing
 			c.wake(m)
 		}
