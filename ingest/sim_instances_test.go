@@ -83,10 +83,11 @@ func (c *cluster) run() error {
 		}
 		c.instance = &c.writer().instance
 		c.settle()
-		c.steady = true               // a freeze could start another writer, and the one above must settle again
 		for _, m := range c.members { // whatever they still believe, they must change nothing
 			c.wake(m)
 		}
+		c.replaceDead() // the writer may have crashed or been displaced meanwhile
+		c.instance = &c.writer().instance
 		c.settle()
 		return c.compare()
 	})
