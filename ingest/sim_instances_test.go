@@ -203,12 +203,20 @@ func (c *cluster) collect(m *member) {
 	c.logStep("an instance collects garbage")
 	collect := m.volume.Collect
 	if c.chance(0.7) {
-		collect = m.volume.Purge
+		collect = m.purge
 	}
 	m.collecting = pick(c.simulation, "", "log/", "tables/")
 	c.as(&m.instance, func() { c.survives(collect(c.ctx)) })
 	m.collecting = ""
 	c.newMember()
+}
+
+// purge syncs first. A purge commits, and no seed decides how much of an unsynced log Pebble has written by then.
+func (m *member) purge(ctx context.Context) error {
+	if err := m.pipeline.store.Sync(); err != nil {
+		return err
+	}
+	return m.volume.Purge(ctx)
 }
 
 // replaceDead closes the instances that have died or stopped, and starts one if the writer is among them.
