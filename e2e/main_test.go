@@ -18,7 +18,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	// The tests mostly wait, so many can share a core. The command line still overrides this.
-	if err := flag.Set("test.parallel", "16"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		log.Fatal(err)
 	}
 	if err := os.Setenv("GCE_METADATA_HOST", "127.0.0.1:1"); err != nil {

@@ -42,7 +42,7 @@ func TestAStreamThatEndsOrGoesSilentIsReplaced(t *testing.T) {
 }
 
 func TestAQuietStreamThatAnswersPingsIsKept(t *testing.T) {
-	w := newWorld(t)
+	w := newSerialWorld(t)
 	w.startTuned(usual(quick), daemon.Tuning{Silence: 2 * time.Second})
 	w.await("pings for longer than the silence allowed", func() bool { return w.sub.Stats().Pings >= 3 })
 	if w.sub.Stats().Streams != 1 {

@@ -6,18 +6,16 @@ import (
 	"time"
 
 	"nestd/internal/daemon"
-	"nestd/internal/local/broker"
 )
 
 func TestStatelessRenewsLeasesAndAcksOnlyWhatIsWritten(t *testing.T) {
-	const lease = 3 * time.Second
-	w := newWorldWith(t, broker.Options{LeaseScale: lease.Minutes()}).stateless()
-	d := w.startTuned(usual(held), daemon.Tuning{RenewAfter: lease / 6})
+	w := newWorld(t).stateless()
+	d := w.startTuned(usual(held), daemon.Tuning{RenewAfter: 100 * time.Millisecond})
 	const count = 4000 // their ack ids need several requests
 	w.publish(events(0, count, 10)...)
 	d.awaitReceived(count)
-	time.Sleep(lease * 3 / 2)
-	if s := w.sub.Stats(); s.Acked > 0 || s.Expired > 0 || s.Extended < count {
+	w.await("a receipt and two renewals for each message", func() bool { return w.sub.Stats().Extended >= 3*count })
+	if s := w.sub.Stats(); s.Acked > 0 || s.Redelivered > 0 {
 		t.Errorf("with the windows open, the subscription has %+v", s)
 	}
 	d.flush(count)
@@ -37,7 +35,7 @@ func TestStatelessAcksAMessageOnlyWithItsLastEvent(t *testing.T) {
 }
 
 func TestStatelessStopWritesAndAcks(t *testing.T) {
-	w := newWorld(t).stateless()
+	w := newSerialWorld(t).stateless()
 	d := w.start(usual(held))
 	w.publish(events(0, 500, 50)...)
 	d.awaitReceived(500)
@@ -48,20 +46,16 @@ func TestStatelessStopWritesAndAcks(t *testing.T) {
 	}
 }
 
-func TestStatelessStopGivesBackInTimeWhatBigQueryDoesNotTake(t *testing.T) {
-	t.Parallel()
+// Package ingest checks, on a virtual clock, that such a stop ends within ten seconds.
+func TestStatelessStopGivesBackWhatBigQueryDoesNotTake(t *testing.T) {
 	for name, outage := range map[string]func(*world){"down": func(w *world) { w.bq.Down() }, "silent": func(w *world) { w.stall(table) }} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t).stateless()
+			w := newWorld(t).stateless() // in parallel only with the other outage
 			d := w.start(usual(held))
 			w.publish(events(0, 100, 10)...)
 			d.awaitReceived(100)
 			outage(w)
-			began := time.Now()
 			d.stop()
-			if time.Since(began) > 10*time.Second {
-				t.Errorf("stopping took %s, and SIGKILL comes after 10s", time.Since(began))
-			}
 			if s := w.sub.Stats(); s.Acked > 0 || s.Nacked != 100 {
 				t.Errorf("the subscription has %+v", s)
 			}

@@ -74,7 +74,7 @@ func TestMaxEventsCutsFullRowsAndHoldsTheRest(t *testing.T) {
 
 // An entity's events are further apart than grace, but the backlog shows that more may be behind them.
 func TestASlowBacklogStillGivesOneRowPerEntityAndDay(t *testing.T) {
-	w := newWorld(t)
+	w := newSerialWorld(t)
 	d := w.start(usual("{grace: 2s}"))
 	w.await("the stream", func() bool { return w.sub.Stats().OpenStreams > 0 })
 	const count, users = 70, 60

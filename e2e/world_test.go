@@ -48,12 +48,16 @@ type world struct {
 	logs     *observer.ObservedLogs
 }
 
-func newWorld(t *testing.T) *world { return newWorldWith(t, broker.Options{}) }
-
-func newWorldWith(t *testing.T, pubsub broker.Options) *world {
+func newWorld(t *testing.T) *world {
 	t.Parallel()
+	return newSerialWorld(t)
+}
+
+// newSerialWorld is for a test that needs the daemon to act within seconds. It runs while no other test does,
+// since parallel tests under the race detector can keep a goroutine waiting for that long.
+func newSerialWorld(t *testing.T) *world {
 	dir := t.TempDir()
-	cloud, err := local.Start(local.Options{PubSub: pubsub})
+	cloud, err := local.Start(local.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -174,7 +178,7 @@ func (w *world) publishTo(name string, bodies ...string) {
 }
 
 // patience is how long anything may take on a busy machine.
-const patience = 40 * time.Second
+const patience = 2 * time.Minute
 
 func (w *world) await(what string, happened func() bool) {
 	w.Helper()

@@ -70,7 +70,10 @@ func (c *client) receive(ctx context.Context, handle handler) error {
 
 // sendReceipts starts the leases of the messages just delivered. Without a receipt, Pub/Sub keeps a message
 // from every subscriber for about ten minutes after a crash. That is also the only cost of a failure here.
+// It gives up long before the first renewal is due, because a receipt that came after that would shorten the lease.
 func (p *pull) sendReceipts(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, ingest.Lease/6)
+	defer cancel()
 	_ = p.client.extend(ctx, p.delivered.take(), ingest.Lease)
 }
 
