@@ -83,18 +83,19 @@ func (ls *leases) issue(l *lease, spans []span) {
 
 // release records that the leases' events are all stored. It returns the ack ids of the messages that wait for no receipt.
 func (ls *leases) release(stored []*lease) (done []string) {
+	var whole [][]string
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for _, l := range stored {
 		if l.waiting == nil {
-			done = append(done, l.ackIDs...)
+			whole = append(whole, l.ackIDs)
 			ls.remove(l)
 		}
 		for i := range l.waiting {
 			done = ls.handIn(l, i, done)
 		}
 	}
-	return done
+	return slices.Concat(append(whole, done)...)
 }
 
 // settle returns the ack ids of the messages whose last receipts these are.

@@ -62,10 +62,11 @@ type take struct {
 
 func (t *take) last() *entry { return &t.entries[len(t.entries)-1] }
 
-func newBatch(at Position, capacity int) *Batch {
+// newBatch makes room for this many bytes and entries at first. An arena that grows keeps its earlier slices in use.
+func newBatch(at Position, bytes, entries int) *Batch {
 	a, pooled := arenas.Get().(*arena)
 	if !pooled {
-		a = &arena{bytes: make([]byte, 0, capacity)}
+		a = &arena{make([]byte, 0, bytes), make([]entry, 0, entries), make([][]byte, 0, entries)}
 	}
 	return &Batch{Position: at, dueSince: never, oldest: never, arena: a}
 }

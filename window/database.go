@@ -32,18 +32,13 @@ type database struct {
 	unreserve func()
 }
 
-const minMemTable = 256 << 10
+const minMemTable, maxMemTable = 256 << 10, 16 << 20
 
 func openDatabase(o Options) (_ *database, err error) {
-	d := &database{remote: o.Remote, unreserve: func() {}, memTable: min(o.Memory/3, o.Budget/logsPerBudget)}
-	d.compactor.maxSublevels = 256
-	switch {
-	case o.Remote != nil: // each table costs calls
-		d.memTable, d.compactor.maxSublevels = min(d.memTable, 32<<20), 192
-	case o.Dir == "": // its entries are small
-		d.memTable = min(d.memTable, 16<<20)
-	default:
-		d.memTable = min(d.memTable, 18<<20)
+	d := &database{remote: o.Remote, unreserve: func() {}, memTable: min(o.Memory/3, o.Budget/logsPerBudget, maxMemTable)}
+	d.compactor.maxSublevels = 288
+	if o.Remote != nil { // each table costs calls
+		d.compactor.maxSublevels = 192
 	}
 	if o.Dir != "" {
 		d.dir = newDirectory(o)

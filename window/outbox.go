@@ -101,7 +101,7 @@ func findTake(batches []*Batch, id windowID) *take {
 func (o *outbox) load(db *database, events *eventLog, format int) (err error) {
 	prefix := []byte{batchSpace, o.partition}
 	scanErr := db.scan(prefix, prefix, func(key, value []byte) bool {
-		b, m := newBatch(Position{Writer: int(key[len(prefix)])}, 0), manifest(value)
+		b, m := newBatch(Position{Writer: int(key[len(prefix)])}, 0, 0), manifest(value)
 		b.written = o.ledger.Latest
 		if format >= 2 {
 			b.written = int64(m.number())

@@ -63,13 +63,16 @@ type sealer struct {
 	mu       sync.Mutex // taken before the commit lock
 	comparer Comparer
 	sweep    *sweep          // nil between sweeps
-	snapshot *snapshot       // kept from batch to batch until events are added
+	snapshot *snapshot       // kept from batch to batch, until events are added or it has aged
 	cuts     map[uint64]bool // the entries that must start a row when they are next sealed
+
+	lastEntries int // of the last batch
 }
 
 // snapshot is a partition at one moment.
 type snapshot struct {
 	seq    uint64 // the ledger's
+	until  int64  // the store's count of committed bytes at which it is replaced
 	events *cursor
 	ids    *deduplicator
 	sealed []*Batch
@@ -81,11 +84,12 @@ func (s *sealer) seal(w Watermark, at Position, maxRows int) (*Batch, error) {
 		return nil, err
 	}
 	c := &collector{rules: &p.rules, batchBytes: p.batchBytes, maxRows: maxRows, cuts: s.cuts}
-	c.batch = newBatch(at, min(p.batchBytes, defaultBatchBytes)*3/2)
+	c.batch = newBatch(at, min(p.batchBytes, defaultBatchBytes)*9/8, min(s.lastEntries*9/8, 1<<14))
 	if err := s.collect(w, c); err != nil {
 		s.dropSnapshot()
 		return nil, db.fail(fmt.Errorf("reading the state: %w", err))
 	}
+	s.lastEntries = len(c.batch.entries)
 	if len(s.sweep.windows) == 0 {
 		s.dropSnapshot()
 	}
@@ -143,16 +147,18 @@ func (s *sealer) beginSweep(w Watermark) error {
 }
 
 // refreshSnapshot makes sure that the snapshot has every event. The commit lock must be held.
-// Keeping the last one saves seeking in every file again for each batch of a long sweep.
+// Keeping the last one saves seeking in every file again for each batch of a long sweep. It is not kept for long,
+// because it keeps memtables, files and confirmed batches from being freed.
 func (s *sealer) refreshSnapshot() error {
 	p, db, l := s.partition, s.partition.store.db, &s.partition.store.commits.ledger
-	if s.snapshot != nil && p.events.lastAddedToAny <= s.snapshot.seq {
+	committed := p.store.space.committed.Load()
+	if s.snapshot != nil && p.events.lastAddedToAny <= s.snapshot.seq && committed < s.snapshot.until {
 		return nil
 	}
 	s.dropSnapshot()
 	events, eventsErr := p.events.openCursor(db, s.sweep.dense)
 	ids, idsErr := p.ids.openDeduplicator(db, l.Running, &p.rules, s.comparer)
-	s.snapshot = &snapshot{seq: l.Seq, events: events, ids: ids, sealed: slices.Clone(p.outbox.batches)}
+	s.snapshot = &snapshot{seq: l.Seq, until: committed + db.memTable/8, events: events, ids: ids, sealed: slices.Clone(p.outbox.batches)}
 	return errors.Join(eventsErr, idsErr)
 }
 

@@ -17,6 +17,9 @@ import (
 
 func (c *client) ack(ctx context.Context, ackIDs []string) error {
 	c.unacked.Add(-int64(len(ackIDs)))
+	if c.holding.Load() == nil { // with state: none, messages are acked in any order
+		c.receipts.acked(ackIDs)
+	}
 	return c.explain(inRequests(ctx, ackIDs, func(ctx context.Context, ids []string) error {
 		return c.api.Acknowledge(ctx, &pubsubpb.AcknowledgeRequest{Subscription: c.name, AckIds: ids}, gcp.NoRetry)
 	}))

@@ -38,6 +38,8 @@ type client struct {
 	hurry   <-chan struct{}         // closed once the process is stopping
 	holding atomic.Pointer[Holding] // nil unless messages stay unacked while their windows are open
 	unacked atomic.Int64            // messages delivered and not yet acked or given back
+
+	receipts receipts
 }
 
 // newClient connects lazily.

@@ -29,8 +29,7 @@ type pull struct {
 	bytes   atomic.Int64 // delivered in this period
 	blocked atomic.Int64 // nanoseconds that streams have waited for the handler in this period
 
-	delivered idQueue // messages that are due a receipt
-	unwanted  idQueue // messages that came after the pull had stopped
+	unwanted idQueue // messages that came after the pull had stopped
 }
 
 // period is how often a pull sends receipts, as Google's client does, and reviews its number of streams.
@@ -45,7 +44,7 @@ func (c *client) receive(ctx context.Context, handle handler) error {
 	var calls sync.WaitGroup
 	calls.Go(func() {
 		for gax.Sleep(streaming, period) == nil {
-			p.sendReceipts(parting)
+			c.sendReceipts(parting, c.receipts.endPeriod())
 		}
 	})
 
@@ -59,7 +58,7 @@ func (c *client) receive(ctx context.Context, handle handler) error {
 
 	// Every receipt is settled before the handler's owner can give a message back, or it would renew that lease.
 	go c.limitParting(parting.Done(), stopParting)
-	calls.Go(func() { p.sendReceipts(parting) })
+	calls.Go(func() { c.sendReceipts(parting, append(c.receipts.endPeriod(), c.receipts.endPeriod()...)) })
 	_ = c.extend(parting, p.unwanted.take(), 0) // if it fails, they return when their leases end
 	calls.Wait()
 	if ctx.Err() != nil {
@@ -68,13 +67,13 @@ func (c *client) receive(ctx context.Context, handle handler) error {
 	return c.explain(err)
 }
 
-// sendReceipts starts the leases of the messages just delivered. Without a receipt, Pub/Sub keeps a message
+// sendReceipts starts the leases of the messages that were delivered. Without a receipt, Pub/Sub keeps a message
 // from every subscriber for about ten minutes after a crash. That is also the only cost of a failure here.
 // It gives up long before the first renewal is due, because a receipt that came after that would shorten the lease.
-func (p *pull) sendReceipts(ctx context.Context) {
+func (c *client) sendReceipts(ctx context.Context, ackIDs []string) {
 	ctx, cancel := context.WithTimeout(ctx, ingest.Lease/6)
 	defer cancel()
-	_ = p.client.extend(ctx, p.delivered.take(), ingest.Lease)
+	_ = c.extend(ctx, ackIDs, ingest.Lease)
 }
 
 // streamsToAdd doubles the streams if they, and not nestd, limited the last period.
@@ -153,7 +152,7 @@ func (p *pull) deliver(ctx context.Context, r *response) {
 	began, ackIDs := time.Now(), r.AckIDs
 	awaitRoom := p.client.demand.track(&r.Delivery)
 	if p.handle(ctx, &r.Delivery) {
-		p.delivered.add(ackIDs)
+		p.client.receipts.add(ackIDs)
 		awaitRoom(ctx)
 	} else {
 		p.unwanted.add(ackIDs)

@@ -26,11 +26,13 @@ func heapLimit(container int64) int64 {
 	return min(int64(share*float64(container)), max(container-outside, container/2))
 }
 
-// retune runs again after each collection.
+// retune runs again after each collection. Garbage gets more room where there is more to mark, as with state: none.
 func retune(struct{}) {
-	const room, leastPercent, mostPercent = 24 << 20, 20, 200
-	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(sample)
-	debug.SetGCPercent(int(min(max(100*room/(sample[0].Value.Uint64()+1), leastPercent), mostPercent)))
+	const leastRoom, roomPerObject, leastPercent, mostPercent = 24 << 20, 256, 5, 200
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}, {Name: "/gc/heap/objects:objects"}}
+	metrics.Read(samples)
+	live, scanned, objects := samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64()
+	room := max(leastRoom, scanned/2+objects*roomPerObject)
+	debug.SetGCPercent(int(min(max(100*room/(live+1), leastPercent), mostPercent)))
 	runtime.AddCleanup(new(*byte), retune, struct{}{})
 }

@@ -54,7 +54,7 @@ func TestPrices(t *testing.T) {
 	for want, got := range map[string]Cost{
 		"[2699.61 0.00 0.00 0.00 0.00 759.80 0.00 244.14 3703.55]":        r.Costs.Subscription,
 		"[2399.61 1935.36 200.00 32.35 98.80 379.80 0.00 122.07 5167.99]": *r.Windows[0].Cost,
-		"[599.61 0.00 39.68 32.35 98.80 379.80 0.00 122.07 1272.30]":      r.Costs.Setups[1].Cost, // a bucket, compressed
+		"[599.61 0.00 48.66 32.35 98.80 379.80 0.00 122.07 1281.28]":      r.Costs.Setups[1].Cost, // a bucket, compressed
 		"[2399.61 0.00 0.00 568.75 173.80 379.80 109.86 122.07 3753.89]":  r.Costs.Setups[4].Cost, // no state: 16 instances
 	} {
 		if cents(got) != want {

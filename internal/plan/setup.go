@@ -114,8 +114,8 @@ func (d deployment) instances() float64 {
 // for requests, and four writes for each table of events. Closing a day reads the events back in spans, and shorter
 // windows, which close a few at a time, in blocks.
 func (d deployment) bucketCalls(instances float64) float64 {
-	const longestWait, pollEvery, tableBytes, writesPerTable = 5 * time.Second, 3, 24e6, 4
-	const spanBytes, blockBytes = 100 << 10, 32 << 10
+	const longestWait, pollEvery, tableBytes, writesPerTable = 5 * time.Second, 3, 16e6, 4
+	const spanBytes, blockBytes = 80 << 10, 32 << 10
 	shortest := min(d.window.MaxAge, d.window.Grace)
 	if d.window.Idle > 0 {
 		shortest = min(shortest, d.window.Idle)

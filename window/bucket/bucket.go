@@ -22,7 +22,7 @@ type Options struct {
 	URL string
 	// Instance is how other instances will name this one.
 	Instance string
-	// CacheBytes is the memory for parts of tables. It defaults to 64 MiB.
+	// CacheBytes is the memory for parts of tables. It defaults to 48 MiB.
 	CacheBytes int64
 	// Heartbeat is the longest that a writer goes without a commit. It defaults to 10 seconds. A writer is silent
 	// once the log has not grown for three times as long.
@@ -43,7 +43,7 @@ type State struct {
 // New calls nothing yet.
 func New(objects Objects, o Options) *State {
 	c := client{objects: objects, url: o.URL, backoff: o.Backoff, outage: &outage{calls: map[*Trouble]struct{}{}}}
-	return &State{commitLog{c}, o.Instance, cmp.Or(o.Heartbeat, 10*time.Second), newCache(cmp.Or(o.CacheBytes, 64<<20))}
+	return &State{commitLog{c}, o.Instance, cmp.Or(o.Heartbeat, 10*time.Second), newCache(cmp.Or(o.CacheBytes, 48<<20))}
 }
 
 // Trouble returns the call that has been failing for longest. Its Err is nil if none is.
