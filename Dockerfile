@@ -7,7 +7,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG VERSION=dev
-RUN CGO_ENABLED=0 go build -trimpath -pgo cmd/nestd/release.pgo -ldflags "-s -w -X main.version=${VERSION}" -o /out/nestd ./cmd/nestd \
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /out/nestd ./cmd/nestd \
  && mkdir /out/empty
 
 FROM ${RUNTIME_IMAGE}

@@ -16,7 +16,7 @@ import (
 
 var build = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(scratch, "nestd")
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "nestd/cmd/nestd").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-pgo=off", "-ldflags=-s -w", "-o", path, "nestd/cmd/nestd").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building nestd: %w\n%s", err, out)
 	}
 	return path, nil
