@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,7 +15,12 @@ import (
 	"time"
 )
 
+var given = flag.String("nestd", "", "the `binary` for the tests that run one; by default it is built")
+
 var build = sync.OnceValues(func() (string, error) {
+	if *given != "" {
+		return *given, nil
+	}
 	path := filepath.Join(scratch, "nestd")
 	if out, err := exec.Command("go", "build", "-pgo=off", "-ldflags=-s -w", "-o", path, "nestd/cmd/nestd").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building nestd: %w\n%s", err, out)

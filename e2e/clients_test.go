@@ -129,10 +129,13 @@ func TestCallsLookLikeThoseOfGooglesClients(t *testing.T) {
 	w := newWorld(t)
 	ours, theirs := w.record(), w.record()
 	w.cloud.GRPCAddr = ours.addr
-	d := w.start(usual(quick))
-	w.publish(event(0, "ann"))
-	d.settle(1)
-	w.firstCall(ours, "ModifyAckDeadline")
+	d, sent := w.start(usual(held)), 0
+	w.await("a receipt, which a message that is acked at once does not get", func() bool {
+		w.publish(event(sent, "ann"))
+		sent++
+		return w.sub.Stats().Extended > 0
+	})
+	d.flush(sent)
 	d.stop()
 	w.receiveWithGooglesClient(theirs)
 	w.appendWithGooglesClient(theirs, w.firstCall(ours, "AppendRows").request.(*storagepb.AppendRowsRequest))
