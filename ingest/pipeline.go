@@ -162,7 +162,7 @@ func (p *Pipeline) Flush(ctx context.Context) error {
 	defer p.flushes.Add(-1)
 	p.rows.wake.send()
 	p.deadLetters.wake.send()
-	if err := p.store.Flush(ctx, p.now()); err != nil {
+	if err := p.store.Flush(ctx); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	if !p.rows.awaitSteps(ctx) || !p.deadLetters.awaitSteps(ctx) {

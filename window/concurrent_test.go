@@ -187,14 +187,13 @@ func testFlush(t *testing.T) {
 	h.add("c:1")
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if err := h.Flush(ctx, h.now); !errors.Is(err, context.DeadlineExceeded) {
+	if err := h.Flush(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("with nobody writing, Flush gave %v", err)
 	}
 	h.expect()
 	_, err := h.Rows.Reject(h.now, inFlight, Rejection{})
 	h.check(err)
-	now := h.now
-	rows := h.writeUntil(func() error { return h.Flush(t.Context(), now) }, func() { h.add(fmt.Sprint("later:", h.now.Unix())) })
+	rows := h.writeUntil(func() error { return h.Flush(t.Context()) }, func() { h.add(fmt.Sprint("later:", h.now.Unix())) })
 	h.same(rows, "a:1", "b:1", "c:1", "a/1=other()")
 	if rest := h.flush(); len(rest) != 1 || !strings.HasPrefix(rest[0], "later:") {
 		t.Errorf("left %v, want the window that opened meanwhile", rest)
@@ -202,6 +201,20 @@ func testFlush(t *testing.T) {
 }
 
 // Format 1 gave the windows of a rejected batch an urgent timer without a time of arrival, and no other.
+func TestFlushWaitsForEventsFromBeforeTheClockWentBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHarness(t, testOptions(), defaultRules())
+		h.add("a:1")
+		h.now = h.now.Add(-time.Hour)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := h.Flush(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("with nobody writing, Flush gave %v", err)
+		}
+		h.same(h.writeUntil(func() error { return h.Flush(t.Context()) }, func() {}), "a:1")
+	})
+}
+
 func TestFlushWaitsForWindowsThatFormat1Rejected(t *testing.T) {
 	synctest.Test(t, testFlushAfterFormat1)
 }
@@ -215,6 +228,5 @@ func testFlushAfterFormat1(t *testing.T) {
 		h.Rows.timers.setUrgent(tx, never, []windowID{b.takes[0].window, b.takes[1].window})
 	}))
 	h.restart()
-	now := h.now
-	h.same(h.writeUntil(func() error { return h.Flush(t.Context(), now) }, func() {}), "a:1", "b:1")
+	h.same(h.writeUntil(func() error { return h.Flush(t.Context()) }, func() {}), "a:1", "b:1")
 }

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -35,7 +34,7 @@ func (s *Store) Count(entities Entities) (Holdings, error) {
 // It first waits for the sealed batches to be confirmed or rejected, and afterwards for the dead letters that are held,
 // so others must be doing that work. Anything else of the entities is then in their tables. Last, it rewrites the store's
 // files, so that none keeps a byte of any event or dead letter that has been erased or written.
-func (s *Store) Erase(ctx context.Context, now time.Time, entities Entities) (Holdings, error) {
+func (s *Store) Erase(ctx context.Context, entities Entities) (Holdings, error) {
 	if s.InMemory() {
 		return Holdings{}, errors.New("events that are held in memory cannot be erased, since their messages would come again")
 	}
@@ -43,7 +42,7 @@ func (s *Store) Erase(ctx context.Context, now time.Time, entities Entities) (Ho
 	if err := e.runBetweenBatches(ctx, entities); err != nil {
 		return e.found, err
 	}
-	if err := s.DeadLetters.flush(ctx, now); err != nil {
+	if err := s.DeadLetters.flush(ctx); err != nil {
 		return e.found, fmt.Errorf("waiting for the held dead letters to be written: %w", err)
 	}
 	if err := s.db.purge(ctx, s.dropIdleSnapshots); err != nil {

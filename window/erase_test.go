@@ -40,9 +40,8 @@ func (h *harness) filesWith(text string) (found []string) {
 }
 
 func (h *harness) erase(keys ...string) (erased Holdings, written []string) {
-	now := h.now
 	written = h.writeUntil(func() (err error) {
-		erased, err = h.Erase(h.Context(), now, entities(keys...))
+		erased, err = h.Erase(h.Context(), entities(keys...))
 		return err
 	}, func() {})
 	return erased, written
@@ -82,7 +81,7 @@ func testEraseWaits(t *testing.T) {
 	h.add("a:1", "b:1")
 	b, done := h.sealAll(0), make(chan Holdings, 1)
 	go func() {
-		erased, err := h.Erase(t.Context(), h.now, entities("a"))
+		erased, err := h.Erase(t.Context(), entities("a"))
 		if err != nil {
 			t.Error(err)
 		}
@@ -109,7 +108,7 @@ func testEraseBlocksNoWriter(t *testing.T) {
 	inFlight, done := h.sealAll(0), make(chan error, 1)
 	h.add("a:2", "b:1")
 	go func() {
-		_, err := h.Erase(t.Context(), midnight, entities("a"))
+		_, err := h.Erase(t.Context(), entities("a"))
 		done <- err
 	}()
 	synctest.Wait()

@@ -3,7 +3,6 @@ package window
 import (
 	"cmp"
 	"context"
-	"time"
 )
 
 const defaultBatchBytes = 1 << 20
@@ -173,9 +172,9 @@ func (p *Partition) nextClose() int64 {
 }
 
 // flush makes the events that are held now due, and waits until none of them is.
-func (p *Partition) flush(ctx context.Context, now time.Time) error {
+func (p *Partition) flush(ctx context.Context) error {
 	var upTo int64
-	p.store.commits.locked(func() { upTo = p.schedule.beginFlush(now) })
+	p.store.commits.locked(func() { upTo = p.schedule.beginFlush() })
 	defer p.store.commits.locked(p.schedule.endFlush)
 	return p.store.commits.await(ctx, func() bool { return p.oldestArrival() > upTo })
 }

@@ -196,11 +196,11 @@ func (s *Store) Advance(elapsed time.Duration) (droppedEarly bool, err error) {
 
 // Flush closes the windows that are open now, and waits until their events and dead letters have been confirmed.
 // Others must be sealing and confirming meanwhile. Events may go on arriving, and do not prolong the wait.
-func (s *Store) Flush(ctx context.Context, now time.Time) error {
-	if err := s.Rows.flush(ctx, now); err != nil {
+func (s *Store) Flush(ctx context.Context) error {
+	if err := s.Rows.flush(ctx); err != nil {
 		return err
 	}
-	return s.DeadLetters.flush(ctx, now)
+	return s.DeadLetters.flush(ctx)
 }
 
 // Stats never waits, even if the store is waiting for its disk.

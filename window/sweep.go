@@ -145,8 +145,9 @@ func (s *schedule) endSweep(sw *sweep) {
 }
 
 // beginFlush makes what has arrived so far due until endFlush, and returns the latest of those arrivals.
-func (s *schedule) beginFlush(now time.Time) (upTo int64) {
-	upTo = min(s.ledger.Latest, now.Add(clockSlack).UnixMicro())
+// If the clock has gone back, later arrivals seem earlier, and the flush takes them too.
+func (s *schedule) beginFlush() (upTo int64) {
+	upTo = s.ledger.Latest
 	s.flushes, s.flushUpTo = s.flushes+1, max(s.flushUpTo, upTo)
 	return upTo
 }

@@ -114,7 +114,7 @@ func erase(ctx context.Context, store *window.Store, layout *proto.Layout, forge
 	if forget.DryRun {
 		return store.Count(entities)
 	}
-	erased, err := store.Erase(ctx, time.Now(), entities)
+	erased, err := store.Erase(ctx, entities)
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		err = cmp.Or(context.Cause(ctx), err)
 	}
