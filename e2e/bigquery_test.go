@@ -13,10 +13,10 @@ import (
 	"nestd/internal/local/warehouse"
 )
 
-// stall leaves every append to a table unanswered.
-func (w *world) stall(name string) {
+// stall leaves every append of rows unanswered.
+func (w *world) stall() {
 	w.bq.OnAppend(func(a warehouse.Append) warehouse.Fault {
-		if a.Table == name {
+		if a.Table == table {
 			return warehouse.Fault{Action: warehouse.NeverAnswer}
 		}
 		return warehouse.Fault{}

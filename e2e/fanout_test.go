@@ -67,7 +67,7 @@ func TestASharedPullMissesNothingAcrossReloads(t *testing.T) {
 
 func TestAStuckPipelinePausesThoseThatShareItsSubscription(t *testing.T) {
 	w := newWorld(t)
-	w.stall(table)
+	w.stall()
 	d := w.start(bulky(quick) + sharing(quick))
 	count := w.publishBulk()
 	w.await("the other pipeline to say why it waits", func() bool {

@@ -140,7 +140,7 @@ func TestStatelessStaysWithinItsMemoryThroughAnOutage(t *testing.T) {
 	skipUnlessMemoryIsMeasured(t)
 	const limitMiB, count = 512, 700_000
 	w := newSerialWorld(t).stateless()
-	w.stall(table)
+	w.stall()
 	p := w.runBinary(withNote(usual(held)), fmt.Sprintf("GOMEMLIMIT=%dMiB", limitMiB))
 	note := `,"note":"` + strings.Repeat("x", 300) + `"}`
 	for bodies := range slices.Chunk(events(0, count, count/10), 1000) {

@@ -168,7 +168,7 @@ func TestAHotKeyIsSplitIntoRowsThatFitARequest(t *testing.T) {
 func TestAStuckPipelineHoldsUpNoOther(t *testing.T) {
 	w := newWorld(t)
 	other := w.subscribe(&pubsubpb.Subscription{Name: "other"})
-	w.stall(table)
+	w.stall()
 	d := w.start(usual(quick) + pipeline("other", quick))
 	w.publish(events(0, 10, 2)...)
 	w.await("the stuck append", func() bool { return w.bq.Stats().Appends > 0 })

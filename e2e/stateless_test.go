@@ -48,7 +48,7 @@ func TestStatelessStopWritesAndAcks(t *testing.T) {
 
 // Package ingest checks, on a virtual clock, that such a stop ends within ten seconds.
 func TestStatelessStopGivesBackWhatBigQueryDoesNotTake(t *testing.T) {
-	for name, outage := range map[string]func(*world){"down": func(w *world) { w.bq.Down() }, "silent": func(w *world) { w.stall(table) }} {
+	for name, outage := range map[string]func(*world){"down": func(w *world) { w.bq.Down() }, "silent": func(w *world) { w.stall() }} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t).stateless() // in parallel only with the other outage
 			d := w.start(usual(held))
