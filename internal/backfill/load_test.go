@@ -71,15 +71,9 @@ func TestLoadingWithoutPermissionStopsAndResumes(t *testing.T) {
 func TestAFailedJobIsFollowedByAnother(t *testing.T) {
 	w := newWorld(t)
 	path := w.file("a", events(1, 2, 12, 0))
-	w.OnCall(func(method string) error {
-		if method == "jobs.insert" {
-			w.Deny(warehouse.TablesUpdateData)
-		}
-		return nil
-	})
+	w.DenyLoads(true)
 	w.wantError("failed: Access Denied", path)
-	w.OnCall(nil)
-	w.Allow()
+	w.DenyLoads(false)
 	w.want(written(1), path)
 	if w.Stats().Jobs != 2 || w.TableStats(sales).Rows != 1 {
 		t.Errorf("got %+v and %+v", w.Stats(), w.TableStats(sales))

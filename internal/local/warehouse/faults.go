@@ -74,6 +74,7 @@ func (in *injector) current() faults {
 
 // faults is copied under the lock, so that hooks run outside it and may call the warehouse.
 type faults struct {
+	loadsDenied  bool
 	down         bool
 	deniedAll    bool
 	denied       []string
@@ -117,6 +118,12 @@ func (in *injector) OnAppend(hook func(Append) Fault) {
 func (in *injector) OnCall(hook func(method string) error) {
 	defer in.lock()()
 	in.faults.onCall = hook
+}
+
+// DenyLoads makes load jobs fail as if they lacked TablesUpdateData, while every other call has it.
+func (in *injector) DenyLoads(deny bool) {
+	defer in.lock()()
+	in.faults.loadsDenied = deny
 }
 
 // RejectRows makes a row error of each appended row for which reject is true; nil rejects none.

@@ -42,7 +42,7 @@ func (runner *jobRunner) load(config *bq.JobConfigurationLoad, media io.Reader) 
 		return nil, invalid("Required parameter is missing: destinationTable")
 	case config.SourceFormat != "NEWLINE_DELIMITED_JSON" || cmp.Or(config.WriteDisposition, "WRITE_APPEND") != "WRITE_APPEND":
 		return nil, invalid("The embedded BigQuery loads only NEWLINE_DELIMITED_JSON, with WRITE_APPEND")
-	case runner.faults.current().denies(TablesUpdateData):
+	case runner.faults.current().denies(TablesUpdateData), runner.faults.current().loadsDenied:
 		return nil, denied(TablesUpdateData)
 	}
 	data, err := readMedia(media)
